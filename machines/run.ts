@@ -1,0 +1,144 @@
+import { assign, setup } from "xstate";
+import type { Signal } from "../src/events/signal.js";
+
+/** Reasons for a phase to end that no skill is to blame for. */
+const NOT_THE_SKILL = ["cancelled", "timeout", "fatal_tool_error", "fatal_model_error"];
+
+function skillFailed(event: Signal): event is Signal<"phase.ended"> {
+  return (
+    event.type === "phase.ended" &&
+    event.data.status !== "success" &&
+    !NOT_THE_SKILL.includes(event.data.error?.code ?? "")
+  );
+}
+
+/** The life of a run. A state's `meta` names its effect, its child machine, or what it waits for. */
+export const runMachine = setup({
+  types: {
+    context: {} as { stopped: boolean; finalized: boolean },
+    events: {} as Signal,
+  },
+  guards: {
+    hasSkills: ({ event }) => event.type === "skills.selected" && event.data.skills.length > 0,
+    mayFallBack: ({ context, event }) => {
+      if (context.stopped || !skillFailed(event)) return false;
+      const choice = event.run.settings.onSkillFailure;
+      return choice === "retry" || (choice === "auto" && !event.data.irreversible?.length);
+    },
+    mustAskToFallBack: ({ context, event }) =>
+      !context.stopped && skillFailed(event) && event.run.settings.onSkillFailure !== "stop",
+    isStopped: ({ context }) => context.stopped,
+    isFinalized: ({ context }) => context.finalized,
+    wantsAnalysis: ({ event }) =>
+      event.type === "run.finalized" && event.run.settings.analyze && event.data.status !== "cancelled",
+  },
+  actions: {
+    stop: assign({ stopped: true }),
+    finalize: assign({ finalized: true, stopped: false }),
+    carryOn: () => {},
+  },
+}).createMachine({
+  id: "run",
+  context: { stopped: false, finalized: false },
+  initial: "preparing",
+  on: { "run.forked": { actions: "carryOn" } },
+  states: {
+    preparing: {
+      description: "Takes stock of the workspace.",
+      meta: { effect: "prepare" },
+      on: {
+        "run.prepared": { target: "selectingSkills" },
+        "run.cancelled": { target: "finalizing" },
+        "run.timedOut": { target: "finalizing" },
+      },
+    },
+    selectingSkills: {
+      description: "Picks at most two skills that suit the task.",
+      meta: { effect: "selectSkills" },
+      on: {
+        "skills.selected": [{ guard: "hasSkills", target: "phase1" }, { target: "toolsOnly" }],
+        "run.cancelled": { target: "finalizing" },
+        "run.timedOut": { target: "finalizing" },
+      },
+    },
+    toolsOnly: {
+      description: "Works on the task with no skill.",
+      meta: { effect: "startPhase", child: "step", childStartsOn: "phase.started" },
+      on: {
+        "phase.ended": { target: "finalizing" },
+        "run.cancelled": { actions: "stop" },
+        "run.timedOut": { actions: "stop" },
+      },
+    },
+    phase1: {
+      description: "Works on the task with the chosen skills.",
+      meta: { effect: "startPhase", child: "step", childStartsOn: "phase.started" },
+      on: {
+        "phase.ended": [
+          { guard: "mayFallBack", target: "cleanup" },
+          { guard: "mustAskToFallBack", target: "waitingFallback" },
+          { target: "finalizing" },
+        ],
+        "run.cancelled": { actions: "stop" },
+        "run.timedOut": { actions: "stop" },
+      },
+    },
+    waitingFallback: {
+      description: "A person decides whether to try again, since phase 1 did what cannot be undone.",
+      meta: { waitsFor: "fallback" },
+      on: {
+        "approval.granted": { target: "cleanup" },
+        "approval.denied": { target: "finalizing" },
+        "run.cancelled": { target: "finalizing" },
+      },
+    },
+    cleanup: {
+      description: "Undoes what phase 1 did to the files. It is never left half done.",
+      meta: { effect: "cleanUp" },
+      on: {
+        "workspace.restored": [{ guard: "isStopped", target: "finalizing" }, { target: "phase2" }],
+        "run.cancelled": { actions: "stop" },
+        "run.timedOut": { actions: "stop" },
+      },
+    },
+    phase2: {
+      description: "Starts the task afresh, with no skill.",
+      meta: { effect: "startPhase", child: "step", childStartsOn: "phase.started" },
+      on: {
+        "phase.ended": { target: "finalizing" },
+        "run.cancelled": { actions: "stop" },
+        "run.timedOut": { actions: "stop" },
+      },
+    },
+    finalizing: {
+      description: "Makes the outcome durable. Nothing later changes it.",
+      meta: { effect: "finalize" },
+      on: {
+        "run.finalized": [
+          { guard: "wantsAnalysis", target: "analyzing", actions: "finalize" },
+          { actions: "finalize" },
+        ],
+        "run.ended": { guard: "isFinalized", target: "done" },
+      },
+    },
+    analyzing: {
+      description: "Looks back over the run, with read-only tools.",
+      meta: { effect: "analyze", child: "step", childStartsOn: "phase.started" },
+      on: {
+        "analysis.finished": { target: "evolving" },
+        "run.cancelled": { actions: "stop" },
+        "run.timedOut": { actions: "stop" },
+      },
+    },
+    evolving: {
+      description: "Writes the skill versions that the analysis asked for.",
+      meta: { effect: "evolve" },
+      on: {
+        "run.ended": { target: "done" },
+        "run.cancelled": { actions: "stop" },
+        "run.timedOut": { actions: "stop" },
+      },
+    },
+    done: { description: "The run has ended.", type: "final" },
+  },
+});

@@ -1,0 +1,220 @@
+import { assign, setup } from "xstate";
+import type { Signal } from "../src/events/signal.js";
+
+interface Context {
+  /** The calls of the last reply that have no result yet, in order. */
+  open: string[];
+  /** Those of them that wait for a person. */
+  asking: string[];
+  /** The reply says that the task is done, and none of its calls has failed. */
+  claimsDone: boolean;
+  /** Only work on the task is verified, not analysis. */
+  verifies: boolean;
+  fatal: boolean;
+  overflows: number;
+}
+
+type Input = { context: Context; event: Signal };
+
+const MAX_OVERFLOWS = 3;
+
+function callOf(event: Signal): string {
+  return "call" in event.data ? event.data.call : "";
+}
+
+function othersIn(calls: string[], event: Signal): string[] {
+  return calls.filter((call) => call !== callOf(event));
+}
+
+function isOpenCall({ context, event }: Input): boolean {
+  return context.open.includes(callOf(event));
+}
+
+/** A message from the user that the model has not seen keeps the phase going. */
+function completes({ context, event }: Input): boolean {
+  if (event.run.hasUnreadMessages) return false;
+  if (event.type === "model.replied") return event.data.final === true;
+  if (event.type === "verification.finished") return event.data.passed;
+  return event.type === "tool.finished" && context.claimsDone && event.data.outcome === "ok";
+}
+
+/** The loop inside every phase: ask the model, run its calls, show it the results. */
+export const stepMachine = setup({
+  types: { context: {} as Context, events: {} as Signal },
+  guards: {
+    hasCalls: ({ event }) => event.type === "model.replied" && event.data.calls.length > 0,
+    completes: (input) => completes(input),
+    needsVerifying: (input) => input.context.verifies && completes(input),
+    isOpenCall: (input) => isOpenCall(input),
+    isAsked: ({ context, event }) => context.asking.includes(callOf(event)),
+    isNextAndAsked: ({ context, event }) =>
+      context.asking.includes(callOf(event)) && context.open[0] === callOf(event),
+    isFatal: (input) =>
+      isOpenCall(input) && input.event.type === "tool.finished" && input.event.data.fatal === true,
+    nextCallIsAsked: ({ context, event }) =>
+      isOpenCall({ context, event }) && context.asking.includes(othersIn(context.open, event)[0] ?? ""),
+    hasMoreCalls: (input) => isOpenCall(input) && input.context.open.length > 1,
+    lastCallNeedsVerifying: (input) => isOpenCall(input) && input.context.verifies && completes(input),
+    lastCallCompletes: (input) => isOpenCall(input) && completes(input),
+    canShrink: ({ context, event }) =>
+      event.type === "turn.abandoned" &&
+      event.data.error.code === "context_overflow" &&
+      context.overflows < MAX_OVERFLOWS,
+    wasFatal: ({ context }) => context.fatal,
+  },
+  actions: {
+    begin: assign({
+      verifies: ({ event }) =>
+        event.type === "phase.started" &&
+        event.data.phase !== "analyzing" &&
+        event.run.settings.verify !== undefined,
+    }),
+    takeReply: assign(({ event }) =>
+      event.type === "model.replied"
+        ? {
+            open: event.data.calls.map((call) => call.id),
+            claimsDone: event.data.final === true,
+            overflows: 0,
+          }
+        : {},
+    ),
+    takeResult: assign(({ context, event }) => ({
+      open: othersIn(context.open, event),
+      asking: othersIn(context.asking, event),
+      claimsDone: context.claimsDone && event.type === "tool.finished" && event.data.outcome === "ok",
+    })),
+    ask: assign({ asking: ({ context, event }) => [...context.asking, callOf(event)] }),
+    takeDecision: assign({ asking: ({ context, event }) => othersIn(context.asking, event) }),
+    forgetQuestions: assign({ asking: [] }),
+    markFatal: assign({ fatal: true }),
+    countOverflow: assign({ overflows: ({ context }) => context.overflows + 1 }),
+  },
+}).createMachine({
+  id: "step",
+  context: { open: [], asking: [], claimsDone: false, verifies: false, fatal: false, overflows: 0 },
+  initial: "ready",
+  on: {
+    "run.cancelled": { target: ".stopping" },
+    "run.timedOut": { target: ".stopping" },
+  },
+  states: {
+    ready: {
+      description: "The window is ready for the model.",
+      meta: { effect: "beginTurn" },
+      on: {
+        "phase.started": { actions: "begin" },
+        "model.requested": { target: "thinking" },
+        "context.exceeded": { target: "compacting" },
+        "budget.spent": { target: "waitingBudget" },
+        "limit.reached": { target: "incomplete" },
+      },
+    },
+    thinking: {
+      description: "One model turn, with all its retries and fallbacks.",
+      meta: { child: "model-call", childStartsOn: "model.requested" },
+      on: {
+        "model.replied": [
+          { guard: "hasCalls", target: "toolCalling", actions: "takeReply" },
+          { guard: "needsVerifying", target: "verifying", actions: "takeReply" },
+          { guard: "completes", target: "completed" },
+          { target: "observing", actions: "takeReply" },
+        ],
+        "turn.abandoned": [
+          { guard: "canShrink", target: "compacting", actions: "countOverflow" },
+          { target: "failed" },
+        ],
+        "run.forked": { target: "ready" },
+      },
+    },
+    toolCalling: {
+      description: "Runs the reply's calls: reads together, the others in order.",
+      meta: { effect: "callTools" },
+      on: {
+        "tool.started": { guard: "isOpenCall", target: "toolCalling" },
+        "tool.finished": [
+          { guard: "isFatal", target: "stopping", actions: ["takeResult", "markFatal"] },
+          { guard: "nextCallIsAsked", target: "waitingApproval", actions: "takeResult" },
+          { guard: "hasMoreCalls", actions: "takeResult" },
+          { guard: "lastCallNeedsVerifying", target: "verifying", actions: "takeResult" },
+          { guard: "lastCallCompletes", target: "completed", actions: "takeResult" },
+          { guard: "isOpenCall", target: "observing", actions: "takeResult" },
+        ],
+        "approval.requested": { guard: "isOpenCall", target: "waitingApproval", actions: "ask" },
+        "approval.granted": { guard: "isAsked", actions: "takeDecision" },
+        "approval.denied": { guard: "isAsked", actions: "takeDecision" },
+        "run.forked": { actions: "forgetQuestions" },
+      },
+    },
+    waitingApproval: {
+      description: "The next call needs a person's decision. No process has to stay alive.",
+      meta: { waitsFor: "approval" },
+      on: {
+        "approval.requested": { guard: "isOpenCall", actions: "ask" },
+        "approval.granted": [
+          { guard: "isNextAndAsked", target: "toolCalling", actions: "takeDecision" },
+          { guard: "isAsked", actions: "takeDecision" },
+        ],
+        "approval.denied": [
+          { guard: "isNextAndAsked", target: "toolCalling", actions: "takeDecision" },
+          { guard: "isAsked", actions: "takeDecision" },
+        ],
+        "run.forked": { target: "toolCalling", actions: "forgetQuestions" },
+      },
+    },
+    observing: {
+      description: "A step is over, and the task is not done.",
+      meta: { effect: "beginTurn" },
+      on: {
+        "model.requested": { target: "thinking" },
+        "context.exceeded": { target: "compacting" },
+        "budget.spent": { target: "waitingBudget" },
+        "limit.reached": { target: "incomplete" },
+      },
+    },
+    verifying: {
+      description: "The verify command decides whether the task is really done.",
+      meta: { effect: "verify" },
+      on: {
+        "verification.started": { target: "verifying" },
+        "verification.finished": [{ guard: "completes", target: "completed" }, { target: "observing" }],
+      },
+    },
+    compacting: {
+      description: "The older half of the window gives way to a summary.",
+      meta: { effect: "compact" },
+      on: { "context.compacted": { target: "ready" } },
+    },
+    waitingBudget: {
+      description: "The token or cost budget is spent. A resume with a higher one goes on.",
+      meta: { waitsFor: "budget" },
+      on: {
+        "run.resumed": { target: "ready" },
+        "run.forked": { target: "ready" },
+      },
+    },
+    stopping: {
+      description: "Stops what is running, and gives every open call its result.",
+      meta: { effect: "stopCalls" },
+      on: {
+        "tool.finished": { guard: "isOpenCall", actions: "takeResult" },
+        "verification.finished": { target: "stopping" },
+        "step.stopped": [{ guard: "wasFatal", target: "failed" }, { target: "incomplete" }],
+      },
+    },
+    completed: {
+      description: "The task is done.",
+      type: "final",
+      meta: { effect: "endPhase", status: "success" },
+    },
+    incomplete: {
+      description: "A limit, a timeout or a cancel came first.",
+      type: "final",
+      meta: { effect: "endPhase", status: "incomplete" },
+    },
+    failed: {
+      description: "A tool or the model made it impossible to go on.",
+      type: "final",
+      meta: { effect: "endPhase", status: "failed" },
+    },
+  },
+});

@@ -1,0 +1,54 @@
+/** Time and chance, which a simulation replaces. */
+export interface Clock {
+  now(): number;
+  /** Stands still while the machine sleeps. */
+  monotonic(): number;
+  random(): number;
+  /** Returns what cancels it. It may fire early, so callers look at the time again. */
+  after(ms: number, fire: () => void): () => void;
+}
+
+/** A timer stands still while the machine sleeps, so none is trusted for long. */
+const LONGEST_TIMER_MS = 10_000;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  monotonic: () => performance.now(),
+  random: () => Math.random(),
+  after(ms, fire) {
+    const timer = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Throws the signal's reason if it aborts first. */
+export async function sleepUntil(clock: Clock, at: number, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted && clock.now() < at) {
+    await new Promise<void>((resolve) => {
+      const wake = (): void => {
+        cancel();
+        signal.removeEventListener("abort", wake);
+        resolve();
+      };
+      const cancel = clock.after(at - clock.now(), wake);
+      signal.addEventListener("abort", wake);
+    });
+  }
+  signal.throwIfAborted();
+}
+
+/** Settles as `work` does, unless the signal aborts and `work` then outlasts the grace. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs = 0): Promise<T> {
+  return new Promise((resolve, reject) => {
+    let timer: NodeJS.Timeout | undefined;
+    const giveUp = (): void => {
+      timer = setTimeout(() => reject(signal.reason), graceMs);
+    };
+    if (signal.aborted) giveUp();
+    else signal.addEventListener("abort", giveUp);
+    work.then(resolve, reject).finally(() => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", giveUp);
+    });
+  });
+}

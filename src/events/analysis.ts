@@ -1,0 +1,5 @@
+import { transition } from "./shapes.js";
+
+export const analysisEvents = {
+  "analysis.finished": transition({}),
+};

@@ -1,0 +1,82 @@
+import { z } from "zod";
+import { count, digest, fact, instant, jsonObject, problem, purpose, tokens, transition } from "./shapes.js";
+
+export const failureKind = z.enum([
+  "rate_limit",
+  "overloaded",
+  "server",
+  "connection",
+  "timeout",
+  "auth",
+  "billing",
+  "model_not_found",
+  "overflow",
+  "format",
+  "empty",
+  "refusal",
+  "abort",
+  "fatal",
+]);
+export type FailureKind = z.infer<typeof failureKind>;
+
+/** `key` is the name of the variable that holds the key, never the key. */
+export const route = z.object({ model: z.string(), key: z.string().optional() });
+export type Route = z.infer<typeof route>;
+
+export const toolCall = z.object({
+  id: z.string().regex(/^\w+$/),
+  name: z.string(),
+  arguments: jsonObject,
+  /** What the model sent as arguments, where that was no JSON object. */
+  broken: z.string().optional(),
+  /** Fields that only the provider understands. */
+  opaque: jsonObject.optional(),
+});
+export type ToolCall = z.infer<typeof toolCall>;
+
+/** One model turn, from the request to a reply or to giving up. */
+export const modelEvents = {
+  "model.requested": transition({ ...route.shape, digest }),
+  "model.replied": transition({
+    model: z.string(),
+    text: z.string(),
+    reasoning: z.string().optional(),
+    opaque: jsonObject.optional(),
+    calls: z.array(toolCall),
+    /** The reply says that the task is done. A failing call can still overrule it. */
+    final: z.boolean().optional(),
+    /** The provider cut the text short. */
+    cut: z.boolean().optional(),
+    usage: tokens.optional(),
+  }),
+  "model.failed": transition({
+    ...route.shape,
+    kind: failureKind,
+    message: z.string(),
+    status: count.optional(),
+    usage: tokens.optional(),
+    reasoning: z.string().optional(),
+    /** The earliest time for another attempt on this route. */
+    retryAt: instant,
+    /** The provider asked for a longer wait than a driver sits out. */
+    longWait: z.boolean().optional(),
+    /** What to tell the model, where the mistake was its own. */
+    feedback: z.string().optional(),
+    /** Whether to send reasoning back to this model from now on. */
+    echoReasoning: z.boolean().optional(),
+    /** The untried routes that could follow. */
+    nextKey: route.optional(),
+    nextModel: route.optional(),
+  }),
+  "model.switched": transition({ model: z.string(), by: z.string() }),
+  "turn.abandoned": transition({ error: problem }),
+  /** A model call outside the step loop. */
+  "model.consulted": fact({
+    purpose,
+    model: z.string(),
+    text: z.string(),
+    calls: z.array(toolCall.pick({ name: true, arguments: true })),
+    usage: tokens.optional(),
+    error: z.string().optional(),
+  }),
+};

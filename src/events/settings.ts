@@ -1,0 +1,89 @@
+import { z } from "zod";
+import { jsonObject } from "./shapes.js";
+
+const name = z.string().trim().min(1, "must not be empty");
+const atLeastOne = z.number().int().positive();
+const perMillion = z.number().nonnegative();
+
+export const builtinToolName = z.enum([
+  "read_file",
+  "write_file",
+  "edit_file",
+  "list_files",
+  "search_files",
+  "shell",
+]);
+
+export const httpUrl = z.url({
+  protocol: /^https?$/,
+  error: "must be a URL such as http://localhost:8080/v1",
+});
+
+const price = z.strictObject({ input: perMillion, output: perMillion, cachedInput: perMillion.optional() });
+
+/** What a user may choose for a run: in code, in the config file, and mostly on the command line. */
+export const runOptions = z
+  .strictObject({
+    model: name.describe("The model's name, or provider/name."),
+    fallback: z.array(name).describe("Models to try, in order, when a turn fails."),
+    maxAttempts: atLeastOne.describe("Attempts with one model and key, for failures that pass."),
+    rideOut: z.number().nonnegative().describe("Seconds for which a working run outlasts a lost provider."),
+    instructions: z.string().describe("Text added to the system message."),
+    completion: z.enum(["token", "reply"]).describe("What makes a reply final."),
+    outputSchema: jsonObject.describe("A JSON Schema for the result's output."),
+    maxIterations: atLeastOne.describe("Steps in one phase."),
+    timeout: z.number().positive().describe("Seconds of driven time, after which the run ends."),
+    tokenBudget: atLeastOne.describe("Tokens after which the run waits."),
+    maxCost: z.number().positive().describe("Cost after which the run waits. Needs prices."),
+    prices: z.record(name, price).describe("Each model's price for a million tokens."),
+    contextBudget: atLeastOne.describe("Estimated tokens past which the window is compacted."),
+    workspace: name.describe("The folder that the file and shell tools work in."),
+    builtinTools: z.array(builtinToolName).describe("The file and shell tools to offer."),
+    yes: z.boolean().describe("Approve every tool call."),
+    allow: z.array(name).describe("Commands that need no approval, such as npm test."),
+    allowTools: z.array(name).describe("Tools that need no approval. A last * matches any ending."),
+    onUnknown: z.enum(["tell", "wait"]).describe("Who deals with a call whose outcome a crash hid."),
+    verify: name.describe("A command that must exit 0 before the task counts as complete."),
+    skills: z.array(name).describe("Folders of Agent Skills."),
+    keepSkills: z.boolean().describe("Keep the skills' text in the system message after the first step."),
+    selectorModel: name.describe("The model that picks skills."),
+    embeddingModel: name.describe("A model whose embeddings help to rank skills."),
+    onSkillFailure: z.enum(["auto", "retry", "ask", "stop"]).describe("What follows a failed phase 1."),
+    analyze: z.boolean().describe("Analyse the run after its outcome."),
+    analysisModel: name.describe("The model for analysis and evolution."),
+    analysisTimeout: z.number().positive().describe("Seconds for analysis and evolution together."),
+    evolution: z.enum(["auto", "review", "off"]).describe("Whether new skill versions wait for review."),
+  })
+  .partial();
+export type RunOptions = z.input<typeof runOptions>;
+
+/** Recorded with each run, so changing a default never changes an old one. */
+export const DEFAULTS = {
+  fallback: [],
+  maxAttempts: 3,
+  rideOut: 900,
+  completion: "token",
+  maxIterations: 20,
+  contextBudget: 120_000,
+  yes: false,
+  allow: [],
+  allowTools: [],
+  onUnknown: "tell",
+  skills: [],
+  keepSkills: false,
+  onSkillFailure: "auto",
+  analyze: false,
+  analysisTimeout: 300,
+  evolution: "review",
+} satisfies RunOptions;
+
+type Defaulted = Record<keyof typeof DEFAULTS, true>;
+const defaulted = Object.fromEntries(Object.keys(DEFAULTS).map((key) => [key, true])) as Defaulted;
+
+export const settings = runOptions.required({ ...defaulted, model: true }).extend({
+  /** A pinned URL was given for this run. Any other follows the engine that drives it. */
+  endpoint: z.object({ url: z.string(), pinned: z.boolean() }).optional(),
+  /** The names of the user's own tools. */
+  tools: z.array(z.string()),
+});
+export type Settings = z.infer<typeof settings>;

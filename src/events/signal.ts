@@ -1,0 +1,13 @@
+import type { Draft, EventType } from "./index.js";
+import type { Settings } from "./settings.js";
+
+/** What a guard may know beyond the event and its machine's context: the run just before the event. */
+export interface Circumstances {
+  settings: Settings;
+  drivenMs: number;
+  hasHadReply: boolean;
+  hasUnreadMessages: boolean;
+}
+
+/** An event as a machine receives it. */
+export type Signal<Type extends EventType = EventType> = Draft<Type> & { run: Circumstances };

@@ -1,0 +1,76 @@
+import { z } from "zod";
+import { count, digest, fact, jsonObject, problem, transition } from "./shapes.js";
+
+export const callOutcome = z.enum(["ok", "error", "denied", "cancelled", "interrupted", "unknown"]);
+export type CallOutcome = z.infer<typeof callOutcome>;
+
+export const effectKind = z.enum(["read", "idempotent", "unsafe"]);
+export type EffectKind = z.infer<typeof effectKind>;
+
+const decision = { call: z.string(), by: z.string() };
+
+/** The step loop: tool calls, approvals, limits and compaction. */
+export const stepEvents = {
+  "note.added": fact({ text: z.string() }),
+  "limit.reached": transition({ error: problem }),
+  "budget.spent": transition({ error: problem }),
+  "context.exceeded": transition({ tokens: count }),
+  /** The oldest `dropped` messages of the window give way to `summary`. */
+  "context.compacted": transition({ dropped: count, summary: z.string().nullable() }),
+  "step.stopped": transition({}),
+
+  /** `unknown` asks whether to run again a call whose outcome a crash hid. */
+  "approval.requested": transition({
+    call: z.string(),
+    kind: z.enum(["approval", "unknown"]),
+    tool: z.string(),
+    input: jsonObject,
+  }),
+  "approval.granted": transition({
+    ...decision,
+    always: z.boolean().optional(),
+    arguments: jsonObject.optional(),
+  }),
+  "approval.denied": transition({ ...decision, reason: z.string().optional() }),
+
+  "tool.started": transition({
+    call: z.string(),
+    tool: z.string(),
+    effect: effectKind,
+    idempotencyKey: z.string().optional(),
+    /** Whatever the tool needs, after a crash, to tell what became of the call. */
+    plan: jsonObject.optional(),
+    /** A second phase could do this again, and no cleanup undoes it. */
+    irreversible: z.boolean().optional(),
+    /** The workspace's snapshot just before the call. Null: it could not be taken. */
+    before: digest.nullable().optional(),
+  }),
+  "tool.finished": transition({
+    call: z.string(),
+    tool: z.string(),
+    outcome: callOutcome,
+    /** What the model sees. */
+    output: z.string(),
+    /** The whole output, where `output` is only its head and tail. */
+    full: digest.optional(),
+    errorType: z.string().optional(),
+    exitCode: z.number().int().optional(),
+    fatal: z.boolean().optional(),
+    /** What a valid call of the phase's finish tool delivered. */
+    value: z.unknown().optional(),
+    /** Shown to the model after the output. */
+    warning: z.string().optional(),
+    /** The workspace's snapshot just after the call. Null: it could not be taken. */
+    after: digest.nullable().optional(),
+    /** No driver watched the whole call, so others may have changed the workspace meanwhile. */
+    unwatched: z.boolean().optional(),
+  }),
+
+  "verification.started": transition({ plan: jsonObject, before: digest.nullable() }),
+  "verification.finished": transition({
+    passed: z.boolean(),
+    output: z.string(),
+    after: digest.nullable(),
+    unwatched: z.boolean().optional(),
+  }),
+};

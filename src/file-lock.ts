@@ -1,0 +1,39 @@
+import { closeSync, fstatSync, openSync, rmSync, statSync } from "node:fs";
+import { tryLock } from "fs-native-extensions";
+import { codeOf } from "./errors.js";
+
+/**
+ * Takes an OS lock, and returns what releases it. The OS also releases it when the process dies,
+ * and children do not inherit it. Undefined: someone else has it, or is looking at it this instant.
+ */
+export function tryFileLock(path: string): (() => void) | undefined {
+  const fd = openSync(path, "a", 0o600);
+  // The last holder unlinks the file, and a lock on an unlinked file keeps no one out.
+  if (!tryLock(fd) || fstatSync(fd).ino !== statSync(path, { throwIfNoEntry: false })?.ino) {
+    closeSync(fd);
+    return undefined;
+  }
+  return () => {
+    try {
+      rmSync(path, { force: true });
+    } catch {
+      // A file left behind is harmless. Only the lock on it counts.
+    }
+    closeSync(fd);
+  };
+}
+
+export function isFileLocked(path: string): boolean {
+  let fd: number;
+  try {
+    fd = openSync(path, "r");
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return false;
+    throw error;
+  }
+  try {
+    return !tryLock(fd, { shared: true });
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,0 +1,42 @@
+export const COMPLETION_TOKEN = "<COMPLETE>";
+
+/** A fenced block, closed or not; a code span; or the token outside both. */
+const CODE_OR_TOKEN =
+  /^ {0,3}(`{3,}(?=[^`\n]*$)|~{3,})[\s\S]*?(?:\n {0,3}\1|$(?![\s\S]))|(?<!`)(`+)(?!`)(?:[^\n]|\n(?!\n))*?(?<!`)\2(?!`)|<COMPLETE>/gm;
+const CODE_OR_THINK_TAG = /`[^`\n]*`|<(\/?)think(?:ing)?>/g;
+
+/** The text without its thinking. Some templates open the tag in the prompt, and a cut reply never closes it. */
+export function withoutThinking(text: string): string {
+  if (!text.includes("think")) return text;
+  let spoken = "";
+  let from: number | null = 0;
+  let opened = false;
+  for (const { 0: tag, 1: slash, index } of text.matchAll(CODE_OR_THINK_TAG)) {
+    if (slash === "" && from !== null) {
+      spoken += text.slice(from, index);
+      from = null;
+      opened = true;
+    } else if (slash === "/" && (from === null || !opened)) {
+      from = index + tag.length;
+    }
+  }
+  return from === null ? spoken : spoken + text.slice(from);
+}
+
+function withoutToken(spoken: string): string {
+  if (!spoken.includes(COMPLETION_TOKEN)) return spoken;
+  return spoken.replace(CODE_OR_TOKEN, (match) => (match === COMPLETION_TOKEN ? "" : match));
+}
+
+export function claimsCompletion(text: string): boolean {
+  const spoken = withoutThinking(text);
+  return withoutToken(spoken) !== spoken;
+}
+
+export function answerOf(text: string): string {
+  return withoutToken(withoutThinking(text)).trim();
+}
+
+export function isBlank(reply: { text: string; calls: readonly unknown[] }): boolean {
+  return reply.calls.length === 0 && withoutThinking(reply.text).trim() === "";
+}

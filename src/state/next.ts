@@ -1,0 +1,63 @@
+import type { Draft } from "../events/index.js";
+import type { Problem } from "../events/shapes.js";
+import type { RunState } from "./fold.js";
+import { contextTokens } from "./request.js";
+import { spentBudget } from "./spending.js";
+import { metaOf, type StateMeta } from "./stack.js";
+
+export const REPEATS_TO_WARN = 10;
+const REPEATS_TO_END = 20;
+const EMPTY_REPLIES_TO_END = 5;
+
+/** What the innermost active state asks for: an effect, or a wait. Neither, once the run is done. */
+export function pending({ stack }: RunState): StateMeta {
+  const innermost = stack.at(-1);
+  return innermost ? metaOf(innermost) : {};
+}
+
+export function hasEnded({ stack }: RunState): boolean {
+  return stack[0]?.status === "done";
+}
+
+export function stepBudget({ phase, run }: RunState): number {
+  return phase.maxIterations ?? run.settings.maxIterations;
+}
+
+/** What stands in the way of another model turn, as the event that reports it. */
+export function obstacle(state: RunState): Draft | undefined {
+  const limit = reachedLimit(state);
+  if (limit) return { type: "limit.reached", data: { error: limit } };
+  const budget = spentBudget(state);
+  if (budget) return { type: "budget.spent", data: { error: budget } };
+  const tokens = contextTokens(state.transcript);
+  // The model must see its latest results at least once, however large they are.
+  const hasOlderGroup = state.transcript.window.findLastIndex((message) => message.role === "assistant") > 0;
+  if (tokens > state.run.settings.contextBudget && hasOlderGroup) {
+    return { type: "context.exceeded", data: { tokens } };
+  }
+  return undefined;
+}
+
+function reachedLimit(state: RunState): Problem | undefined {
+  const { calls, phase } = state;
+  if (calls.repeats >= REPEATS_TO_END) {
+    const message = `The model made the same call with the same result ${calls.repeats} times. Reword the task, or try another model.`;
+    return { code: "repeated_call", message };
+  }
+  if (phase.emptyReplies >= EMPTY_REPLIES_TO_END) {
+    const message = `The model gave ${phase.emptyReplies} empty replies in a row. Try another model.`;
+    return { code: "empty_replies", message };
+  }
+  if (phase.steps >= stepBudget(state)) {
+    const message = `The phase used all of its ${phase.steps} steps. Resume the run with a higher --max-iterations.`;
+    return { code: "max_iterations", message };
+  }
+  return undefined;
+}
+
+/** The timeout that applies now, and the driven time at which it falls. */
+export function deadline({ run }: RunState): { seconds: number; atDrivenMs: number } | undefined {
+  const seconds = run.outcome ? run.settings.analysisTimeout : run.settings.timeout;
+  if (seconds === undefined || run.stop) return undefined;
+  return { seconds, atDrivenMs: (run.outcome?.drivenMs ?? 0) + seconds * 1000 };
+}

@@ -1,0 +1,59 @@
+import type { Purpose, ToolSpec } from "../events/shapes.js";
+import { sha256 } from "../events/stored.js";
+import type { RunState } from "./fold.js";
+import { extend, fromUser, type Message, type Transcript } from "./views/transcript.js";
+import { estimateTokens } from "./views/usage.js";
+
+/** What a model is asked, in no provider's form. */
+export interface ModelRequest {
+  purpose: Purpose;
+  /** Counts from 0 in each phase. */
+  step: number;
+  /** One system message, then the conversation. */
+  messages: Message[];
+  tools: ToolSpec[];
+}
+
+/** The request that `model.requested` stands for, given the state just after that event. */
+export function requestOf({ phase, transcript }: RunState): ModelRequest {
+  const system: Message = { role: "system", content: transcript.system };
+  return {
+    purpose: phase.name === "analyzing" ? "analysis" : "step",
+    step: phase.steps,
+    messages: [system, ...transcript.opening, ...recap(transcript), ...transcript.window],
+    tools: transcript.tools,
+  };
+}
+
+/** The digest of the request that would be made now. It does not walk the window. */
+export function requestDigest({ phase, transcript }: RunState): string {
+  const chain = transcript.unread.map(fromUser).reduce(extend, transcript.chain);
+  return sha256(`${phase.name}\n${phase.steps}\n${transcript.head.digest}\n${chain.digest}`);
+}
+
+export function contextTokens({ head, chain }: Transcript): number {
+  return estimateTokens(head.chars + chain.chars);
+}
+
+/** These words are not in the log, so changing them takes a new behaviour version. */
+function recap({ summary, unsummarized }: Transcript): Message[] {
+  const parts = [
+    summary === null ? "" : `Summary of the earlier steps:\n${summary}`,
+    unsummarized > 0 ? `[${unsummarized} earlier messages were dropped to fit the context window.]` : "",
+  ].filter(Boolean);
+  return parts.length > 0 ? [{ role: "user", content: parts.join("\n\n"), internal: true }] : [];
+}
+
+/** How many of the oldest messages to drop so that half the window stays. A call never parts from its result. */
+export function messagesToDrop({ window, chain }: Transcript): number {
+  let chars = 0;
+  const cut = window.findIndex((message) => {
+    const enough = chars >= chain.chars / 2 && message.role !== "tool";
+    chars += JSON.stringify(message).length;
+    return enough;
+  });
+  if (cut >= 0) return cut;
+  // The newest group is over half the window. Keep it, unless nothing else is left to drop.
+  const newest = window.findLastIndex((message) => message.role !== "tool");
+  return newest > 0 ? newest : window.length;
+}

@@ -1,0 +1,143 @@
+import type { Draft, EventType } from "../events/index.js";
+import type { EndStatus, Problem } from "../events/shapes.js";
+import type { CallOutcome } from "../events/step.js";
+import { clip } from "../text.js";
+import type { RunState } from "./fold.js";
+import { hasEnded, pending } from "./next.js";
+import { costOf, type Usage, usageOf } from "./spending.js";
+import { statesOf } from "./stack.js";
+import type { PhaseReport } from "./views/run.js";
+import { type Wait, waitingFor } from "./waiting.js";
+
+/** `interrupted` is `running` with no driver. */
+export type RunStatus = "queued" | "running" | "interrupted" | "waiting" | EndStatus;
+
+export interface CallReport {
+  id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  /** Null while the call has no result. */
+  outcome: CallOutcome | null;
+}
+
+/** Where a run stands, or how it ended. */
+export interface RunResult<Output = unknown> {
+  id: string;
+  task: string;
+  status: RunStatus;
+  answer: string | null;
+  output: Output | null;
+  error: Problem | null;
+  lastError: Problem | null;
+  steps: number;
+  phases: PhaseReport[];
+  toolCalls: CallReport[];
+  usage: Usage;
+  /** Null where a model that was used has no price. */
+  cost: number | null;
+  model: string;
+  skillsUsed: string[];
+  analysis: null;
+  evolvedSkills: never[];
+  waitingFor: Wait[];
+  /** Driven time up to the outcome. */
+  durationMs: number;
+  /** The last event that this result takes in, and each active machine's state there. */
+  seq: number;
+  state: Record<string, string>;
+  forkedFrom: { id: string; seq: number } | null;
+}
+
+/** A run's line in a list. */
+export interface RunSummary {
+  id: string;
+  /** The first 500 characters. */
+  task: string;
+  status: RunStatus;
+  model: string;
+  steps: number;
+  startedAt: number;
+  /** False while anything is left to do, analysis included. */
+  ended: boolean;
+  waitingFor: Wait[];
+  forkedFrom: { id: string; seq: number } | null;
+}
+
+export function statusOf(state: RunState): RunStatus {
+  if (state.run.outcome) return state.run.outcome.status;
+  if (pending(state).waitsFor) return "waiting";
+  return state.run.epoch === 0 ? "queued" : "running";
+}
+
+export function summaryOf(state: RunState): RunSummary {
+  const { run, turn } = state;
+  return {
+    id: run.id,
+    task: clip(run.task, 500),
+    status: statusOf(state),
+    model: turn.repliedModel ?? run.settings.model,
+    steps: run.phases.reduce((sum, phase) => sum + phase.steps, 0),
+    startedAt: run.startedAt,
+    ended: hasEnded(state),
+    waitingFor: waitingFor(state),
+    forkedFrom: run.forkedFrom,
+  };
+}
+
+export function resultOf(state: RunState, toolCalls: CallReport[]): RunResult {
+  const { run, skills } = state;
+  const { id, status, steps, model, waitingFor, forkedFrom } = summaryOf(state);
+  const rows = state.usage.rows.filter((row) => !row.afterOutcome);
+  return {
+    id,
+    task: run.task,
+    status,
+    answer: run.outcome?.answer ?? null,
+    output: run.outcome?.output ?? null,
+    error: run.outcome?.error ?? null,
+    lastError: run.lastError,
+    steps,
+    phases: run.phases,
+    toolCalls,
+    usage: usageOf(rows),
+    cost: costOf(rows, run.settings),
+    model,
+    skillsUsed: [...skills.selected, ...skills.retrieved].map((skill) => skill.name),
+    analysis: null,
+    evolvedSkills: [],
+    waitingFor,
+    durationMs: run.outcome?.drivenMs ?? state.drivenMs,
+    seq: state.seq,
+    state: statesOf(state.stack),
+    forkedFrom,
+  };
+}
+
+/** Gathers the calls made for the task. They grow with the run, so they are no part of its state. */
+export class CallList {
+  static readonly EVENT_TYPES: EventType[] = [
+    "model.replied",
+    "approval.granted",
+    "tool.finished",
+    "run.finalized",
+  ];
+  readonly #calls = new Map<string, CallReport>();
+  #closed = false;
+
+  add(event: Draft): void {
+    if (event.type === "run.finalized") this.#closed = true;
+    if (this.#closed) return;
+    if (event.type === "model.replied") {
+      for (const { id, name, arguments: input } of event.data.calls) {
+        this.#calls.set(id, { id, name, arguments: input, outcome: null });
+      }
+    }
+    const call = "call" in event.data ? this.#calls.get(event.data.call) : undefined;
+    if (call && event.type === "tool.finished") call.outcome = event.data.outcome;
+    if (call && event.type === "approval.granted") call.arguments = event.data.arguments ?? call.arguments;
+  }
+
+  list(): CallReport[] {
+    return [...this.#calls.values()];
+  }
+}

@@ -1,0 +1,93 @@
+import type { EventData } from "../../events/index.js";
+import type { ToolCall } from "../../events/model.js";
+import { sha256 } from "../../events/stored.js";
+import { type Projection, projection } from "../projection.js";
+
+/** A call of the last reply that has no result yet. */
+export interface OpenCall extends ToolCall {
+  /** What a person has been asked about it. It stays after they decide. */
+  question?: "approval" | "unknown";
+  decision?: { granted: boolean; by: string; reason?: string; edited?: boolean };
+  started?: EventData<"tool.started"> & { seq: number };
+}
+
+export interface CallsView {
+  /** Calls so far in the whole run. The next id follows from it. */
+  count: number;
+  open: OpenCall[];
+  /** Tools that a person has approved for the rest of the run. */
+  alwaysAllowed: string[];
+  /** Fingerprints of the latest calls with their results, oldest first. */
+  recent: string;
+  /** How often the latest call has had that same result. */
+  repeats: number;
+}
+
+const FINGERPRINT_CHARS = 12;
+/** Enough to catch a loop of up to five different calls. */
+const REMEMBERED_CALLS = 100;
+
+function fingerprint(call: ToolCall, output: string): string {
+  const digest = sha256(`${call.name}\n${call.broken ?? JSON.stringify(call.arguments)}\n${output}`);
+  return `${digest.slice(0, FINGERPRINT_CHARS - 1)},`;
+}
+
+/** How often this call has lately had this result, counting this time. */
+export function repeatsOf(view: CallsView, call: ToolCall, output: string): number {
+  return view.recent.split(fingerprint(call, output)).length;
+}
+
+/** Nine alphanumerics, which even the strictest server takes as a call's id. */
+export function callId(number: number): string {
+  const digits = String(number);
+  return "call00000".slice(0, 9 - digits.length) + digits;
+}
+
+export function isUndecided(call: OpenCall): boolean {
+  return call.question !== undefined && call.decision === undefined;
+}
+
+function change(view: CallsView, id: string, changes: Partial<OpenCall>): void {
+  const call = view.open.find((open) => open.id === id);
+  if (call) Object.assign(call, changes);
+}
+
+const initial: CallsView = { count: 0, open: [], alwaysAllowed: [], recent: "", repeats: 0 };
+
+export const calls: Projection<CallsView> = projection(initial, {
+  "phase.started": (view) => {
+    Object.assign(view, { recent: "", repeats: 0 });
+  },
+  "model.replied": (view, { data }) => {
+    view.count += data.calls.length;
+    view.open = data.calls;
+    view.repeats = 0;
+  },
+  "approval.requested": (view, { data }) =>
+    change(view, data.call, { question: data.kind, decision: undefined }),
+  "approval.granted": (view, { data }, before) => {
+    const call = before.calls.open.find((open) => open.id === data.call);
+    if (!call) return;
+    if (data.always) view.alwaysAllowed.push(call.name);
+    change(view, data.call, {
+      decision: { granted: true, by: data.by, edited: data.arguments !== undefined },
+      arguments: data.arguments ?? call.arguments,
+      started: undefined,
+    });
+  },
+  "approval.denied": (view, { data: { call, by, reason } }) =>
+    change(view, call, { decision: { granted: false, by, reason } }),
+  "tool.started": (view, { data, seq }) => change(view, data.call, { started: { ...data, seq } }),
+  "tool.finished": (view, { data }, { calls: before }) => {
+    const call = before.open.find((open) => open.id === data.call);
+    if (!call) return;
+    const mark = fingerprint(call, data.output);
+    view.open = before.open.filter((open) => open !== call);
+    view.repeats = Math.max(before.repeats, before.recent.split(mark).length);
+    view.recent = (before.recent + mark).slice(-REMEMBERED_CALLS * FINGERPRINT_CHARS);
+  },
+  "run.forked": (view) => {
+    view.alwaysAllowed = [];
+    for (const call of view.open) Object.assign(call, { question: undefined, decision: undefined });
+  },
+});

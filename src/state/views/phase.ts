@@ -1,0 +1,86 @@
+import type { PhaseName } from "../../events/run.js";
+import type { Problem } from "../../events/shapes.js";
+import { answerOf, isBlank } from "../answer.js";
+import { type Projection, projection } from "../projection.js";
+
+/** The present phase, or the last one. */
+export interface PhaseView {
+  name: PhaseName | null;
+  ended: boolean;
+  steps: number;
+  /** These two overrule the run's settings. */
+  maxIterations?: number;
+  model?: string;
+  finishTool?: string;
+  emptyReplies: number;
+  /** The last reply had neither calls nor an ending, and the model has not been told yet. */
+  owesNote: "go_on" | "cut" | null;
+  /** The last thing said with no call attached, which a bare completion token confirms. */
+  lastSaid: string;
+  answer: string | null;
+  output?: unknown;
+  /** Why the phase is ending, or why it waits for a higher budget. */
+  problem: Problem | null;
+  irreversible: string[];
+  /** How to find the verify command again, while it runs. */
+  verification: Record<string, unknown> | null;
+}
+
+const initial: PhaseView = {
+  name: null,
+  ended: false,
+  steps: 0,
+  emptyReplies: 0,
+  owesNote: null,
+  lastSaid: "",
+  answer: null,
+  problem: null,
+  irreversible: [],
+  verification: null,
+};
+
+const noteProblem = (view: PhaseView, { data }: { data: { error: Problem } }): void => {
+  view.problem = data.error;
+};
+
+export const phase: Projection<PhaseView> = projection(initial, {
+  "phase.started": (view, { data: { phase: name, maxIterations, model, finishTool } }) => {
+    Object.assign(view, initial, { name, maxIterations, model, finishTool, output: undefined });
+  },
+  "note.added": (view) => {
+    view.owesNote = null;
+  },
+  "model.requested": (view) => {
+    view.owesNote = null;
+    view.problem = null;
+  },
+  "model.replied": (view, { data }) => {
+    const said = answerOf(data.text);
+    view.steps += 1;
+    view.emptyReplies = isBlank(data) ? view.emptyReplies + 1 : 0;
+    if (data.final) view.answer = said || view.lastSaid;
+    if (data.calls.length > 0) view.lastSaid = "";
+    else if (said) view.lastSaid = said;
+    if (data.calls.length === 0 && !data.final) view.owesNote = data.cut ? "cut" : "go_on";
+  },
+  "tool.finished": (view, { data }) => {
+    if (data.value !== undefined) view.output = data.value;
+    if (data.fatal) view.problem = { code: "fatal_tool_error", message: `${data.tool}: ${data.output}` };
+  },
+  "verification.started": (view, { data }) => {
+    view.verification = data.plan;
+  },
+  "verification.finished": (view) => {
+    view.verification = null;
+  },
+  "run.forked": (view) => {
+    view.verification = null;
+  },
+  "limit.reached": noteProblem,
+  "budget.spent": noteProblem,
+  "turn.abandoned": noteProblem,
+  "phase.ended": (view, { data }) => {
+    view.ended = true;
+    view.irreversible = data.irreversible ?? [];
+  },
+});

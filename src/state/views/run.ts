@@ -1,0 +1,102 @@
+import type { EventData } from "../../events/index.js";
+import type { PhaseName } from "../../events/run.js";
+import { DEFAULTS, type Settings } from "../../events/settings.js";
+import type { EndStatus, Problem } from "../../events/shapes.js";
+import { clip } from "../../text.js";
+import { type Projection, projection } from "../projection.js";
+
+export interface PhaseReport {
+  name: PhaseName;
+  status: EndStatus | "running";
+  steps: number;
+  error: Problem | null;
+}
+
+export interface RunView {
+  id: string;
+  uid: string;
+  task: string;
+  context?: unknown;
+  settings: Settings;
+  behaviour: number;
+  startedAt: number;
+  /** How many drivers have claimed the run. */
+  epoch: number;
+  forkedFrom: { id: string; seq: number } | null;
+  /** The phases that worked on the task. Analysis is not among them. */
+  phases: PhaseReport[];
+  /** What the user has added to the task. A later phase is told too. */
+  messages: string[];
+  /** Set by a cancel or a timeout. */
+  stop: Problem | null;
+  /** The last tool error, until a call succeeds. */
+  lastError: Problem | null;
+  outcome: (EventData<"run.finalized"> & { drivenMs: number }) | null;
+}
+
+const initial: RunView = {
+  id: "",
+  uid: "",
+  task: "",
+  settings: { ...DEFAULTS, model: "", tools: [] },
+  behaviour: 0,
+  startedAt: 0,
+  epoch: 0,
+  forkedFrom: null,
+  phases: [],
+  messages: [],
+  stop: null,
+  lastError: null,
+  outcome: null,
+};
+
+export const run: Projection<RunView> = projection(initial, {
+  "run.started": (view, { data: { id, uid, task, context, settings, behaviour }, at }) => {
+    Object.assign(view, { id, uid, task, context, settings, behaviour, startedAt: at });
+  },
+  "run.claimed": (view, { data }) => {
+    view.epoch = data.epoch;
+  },
+  "run.forked": (view, { data, seq, at }) => {
+    Object.assign(view, { id: data.id, uid: data.uid, startedAt: at, epoch: 0 });
+    Object.assign(view.settings, data.changes);
+    view.forkedFrom = { id: data.parent, seq: seq - 1 };
+  },
+  "settings.changed": (view, { data }) => {
+    Object.assign(view.settings, data.changes);
+  },
+  "run.steered": (view, { data }) => {
+    view.messages.push(data.text);
+  },
+  "run.cancelled": (view, { data }) => {
+    view.stop = { code: "cancelled", message: `Cancelled by ${data.by}.` };
+  },
+  "run.timedOut": (view, { data }) => {
+    const message = `The run reached its timeout of ${data.seconds} s. Give it a higher --timeout.`;
+    view.stop ??= { code: "timeout", message };
+  },
+  "phase.started": (view, { data }) => {
+    if (view.outcome) return;
+    view.phases.push({ name: data.phase, status: "running", steps: 0, error: null });
+    view.lastError = null;
+  },
+  "model.replied": (view) => {
+    const current = view.phases.at(-1);
+    if (current?.status === "running") current.steps += 1;
+  },
+  "tool.finished": (view, { data }) => {
+    if (view.outcome || data.outcome === "cancelled") return;
+    view.lastError =
+      data.outcome === "ok"
+        ? null
+        : { code: data.errorType ?? data.outcome, message: clip(data.output, 2000) };
+  },
+  "phase.ended": (view, { data: { status, error } }) => {
+    const current = view.phases.at(-1);
+    if (current?.status === "running") Object.assign(current, { status, error });
+  },
+  "run.finalized": (view, { data }, before) => {
+    view.outcome = { ...data, drivenMs: before.drivenMs };
+    view.stop = null;
+  },
+});

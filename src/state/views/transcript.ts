@@ -1,0 +1,127 @@
+import type { ToolCall } from "../../events/model.js";
+import type { ToolSpec } from "../../events/shapes.js";
+import { sha256 } from "../../events/stored.js";
+import { isBlank } from "../answer.js";
+import { type Projection, projection } from "../projection.js";
+
+/** A message as the model sees it, before it takes any provider's form. */
+export type Message =
+  | { role: "system"; content: string }
+  /** `internal` marks what refold wrote, and not the user. */
+  | { role: "user"; content: string; internal?: boolean }
+  | {
+      role: "assistant";
+      content: string;
+      toolCalls: ToolCall[];
+      /** Who wrote it. Reasoning and opaque fields go back to that provider only. */
+      model: string;
+      reasoning?: string;
+      opaque?: Record<string, unknown>;
+    }
+  | { role: "tool"; callId: string; name: string; content: string };
+
+/** What the model sees in the present phase. */
+export interface Transcript {
+  system: string;
+  laterSystem: string | null;
+  tools: ToolSpec[];
+  /** The task and the briefing, which compaction never drops. */
+  opening: Message[];
+  summary: string | null;
+  /** Messages that left the window with no summary. */
+  unsummarized: number;
+  /** It only grows at its end, until compaction. */
+  window: Message[];
+  /** The user's messages that wait for the next request, since none may part a call from its result. */
+  unread: string[];
+  /** The digest and length of all that stands before the window. */
+  head: Measure;
+  /** A running digest and length of the window, so that a step costs the same however long it is. */
+  chain: Measure;
+}
+
+export interface Measure {
+  digest: string;
+  chars: number;
+}
+
+const NOTHING: Measure = { digest: "", chars: 0 };
+
+export function extend(measure: Measure, part: unknown): Measure {
+  const json = JSON.stringify(part);
+  return { digest: sha256(measure.digest + json), chars: measure.chars + json.length };
+}
+
+export function fromUser(content: string): Message {
+  return { role: "user", content };
+}
+
+function add(view: Transcript, message: Message): void {
+  view.window.push(message);
+  view.chain = extend(view.chain, message);
+}
+
+function measureHead(view: Transcript): void {
+  view.head = extend(NOTHING, [view.system, view.tools, view.opening, view.summary, view.unsummarized]);
+}
+
+const initial: Transcript = {
+  system: "",
+  laterSystem: null,
+  tools: [],
+  opening: [],
+  summary: null,
+  unsummarized: 0,
+  window: [],
+  unread: [],
+  head: NOTHING,
+  chain: NOTHING,
+};
+
+export const transcript: Projection<Transcript> = projection(initial, {
+  "phase.started": (view, { data }, { run }) => {
+    const asked = data.task === undefined ? [run.task, ...run.messages] : [data.task];
+    const briefing: Message[] = data.briefing
+      ? [{ role: "user", content: data.briefing, internal: true }]
+      : [];
+    Object.assign(view, initial, {
+      system: data.system,
+      laterSystem: data.laterSystem ?? null,
+      tools: data.tools,
+      opening: [...asked.map(fromUser), ...briefing],
+    });
+    measureHead(view);
+  },
+  "run.steered": (view, { data }) => {
+    view.unread.push(data.text);
+  },
+  "model.requested": (view, _event, before) => {
+    for (const text of before.transcript.unread) add(view, fromUser(text));
+    if (before.transcript.unread.length > 0) view.unread = [];
+  },
+  "note.added": (view, { data }) => add(view, { role: "user", content: data.text, internal: true }),
+  "model.replied": (view, { data }) => {
+    const { text: content, calls: toolCalls, model, reasoning, opaque } = data;
+    // Some servers refuse a history that holds an empty reply.
+    if (!isBlank(data)) add(view, { role: "assistant", content, toolCalls, model, reasoning, opaque });
+    if (view.laterSystem === null) return;
+    view.system = view.laterSystem;
+    view.laterSystem = null;
+    measureHead(view);
+  },
+  "tool.finished": (view, { data }) => {
+    const content = data.warning ? `${data.output}\n\n${data.warning}` : data.output;
+    add(view, { role: "tool", callId: data.call, name: data.tool, content });
+  },
+  "verification.finished": (view, { data }) => {
+    if (!data.passed) add(view, { role: "user", content: data.output, internal: true });
+  },
+  "context.compacted": (view, { data }, before) => {
+    const kept = before.transcript.window.slice(data.dropped);
+    view.window = kept;
+    view.chain = kept.reduce(extend, NOTHING);
+    if (data.summary === null) view.unsummarized += data.dropped;
+    else Object.assign(view, { summary: data.summary, unsummarized: 0 });
+    measureHead(view);
+  },
+});
