@@ -1,0 +1,37 @@
+import { readFileSync } from "node:fs";
+import { builtFile } from "../package.js";
+import { type Statement, sql } from "./backend.js";
+import { deflate, inflate } from "./content.js";
+import type { Store } from "./store.js";
+
+export interface Checkpoint {
+  seq: number;
+  hash: string;
+  json: string;
+}
+
+let fingerprint: string | undefined;
+
+function build(): string {
+  fingerprint ??= readFileSync(builtFile("fingerprint"), "utf8").trim();
+  return fingerprint;
+}
+
+export function saveCheckpoint(stream: string, { seq, hash, json }: Checkpoint): Statement {
+  const text = `INSERT INTO checkpoints VALUES ($1, $2, $3, $4, $5)
+    ON CONFLICT (stream) DO UPDATE SET seq = $2, hash = $3, build = $4, deflated = $5`;
+  return sql(text, stream, seq, hash, build(), deflate(json));
+}
+
+/** The run's checkpoint, unless another build made it, its event has changed, or it is unreadable. */
+export async function readCheckpoint(store: Store, stream: string): Promise<Checkpoint | undefined> {
+  const text = `SELECT seq, hash, deflated FROM checkpoints c WHERE stream = $1 AND build = $2
+    AND hash = (SELECT encode(e.hash, 'hex') FROM events e WHERE e.stream = $1 AND e.seq = c.seq)`;
+  const [[seq, hash, deflated] = []] = await store.query(sql(text, stream, build()));
+  if (!hash || !deflated) return undefined;
+  try {
+    return { seq: Number(seq), hash, json: inflate(deflated).toString() };
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,91 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
+import { connect } from "node:net";
+import { RefoldError } from "../../errors.js";
+import type { Notice, Row } from "../backend.js";
+import { onFrames, sendFrame } from "./channel.js";
+import type { Address, Link } from "./owner.js";
+
+/** The owner went away, and the statements may or may not have run. */
+export class OwnerLeft extends Error {}
+
+const SUSPENDED_AFTER_MS = 2000;
+const SILENT_AFTER_MS = 120_000;
+
+/** The error for an owner that has been silent this long, unless it may only be busy. */
+export function stuckOwner(pid: number, silentMs: number): RefoldError | undefined {
+  if (silentMs > SUSPENDED_AFTER_MS && isSuspended(pid)) {
+    const message = `The process that owns the store (pid ${pid}) is suspended. Continue it with \`kill -CONT ${pid}\`, or end it.`;
+    return new RefoldError("store_owner_suspended", message);
+  }
+  if (silentMs <= SILENT_AFTER_MS) return undefined;
+  const message = `The process that owns the store (pid ${pid}) does not answer. End it, and another takes over.`;
+  return new RefoldError("store_owner_silent", message);
+}
+
+function isSuspended(pid: number): boolean {
+  try {
+    const state = existsSync("/proc/self")
+      ? readFileSync(`/proc/${pid}/stat`, "utf8").replace(/^.*\) /s, "")
+      : execFileSync("ps", ["-o", "stat=", "-p", String(pid)], { encoding: "utf8" }).trim();
+    return state.startsWith("T");
+  } catch {
+    return false;
+  }
+}
+
+/** Undefined: no one listens at the address, as yet or any more. */
+export async function visitOwner(
+  address: Address,
+  hear: (notice: Notice) => void,
+): Promise<Link | undefined> {
+  const socket = connect(address.socket);
+  try {
+    await once(socket, "connect");
+  } catch {
+    return undefined;
+  }
+  socket.unref();
+
+  const waiting = new Map<number, { resolve: (results: Row[][]) => void; reject: (error: Error) => void }>();
+  let requests = 0;
+  // Counted in ticks, so that time in which this process was itself suspended is not held against the owner.
+  let silentMs = 0;
+  const failAll = (error: Error): void => {
+    for (const { reject } of waiting.values()) reject(error);
+    waiting.clear();
+  };
+  const watchdog = setInterval(() => {
+    silentMs = waiting.size > 0 ? silentMs + 500 : 0;
+    const stuck = stuckOwner(address.pid, silentMs);
+    if (stuck) failAll(stuck);
+  }, 500).unref();
+
+  onFrames(socket, (frame) => {
+    silentMs = 0;
+    if (frame.kind === "notice") return hear(frame.notice);
+    const request = waiting.get(frame.id);
+    waiting.delete(frame.id);
+    if (waiting.size === 0) socket.unref();
+    if (frame.kind === "rows") request?.resolve(frame.results);
+    if (frame.kind === "error") request?.reject(new RefoldError(frame.code, frame.message));
+  });
+  socket.on("close", () => {
+    clearInterval(watchdog);
+    failAll(new OwnerLeft());
+  });
+
+  return {
+    get isOpen() {
+      return !socket.destroyed;
+    },
+    run: (statements) =>
+      new Promise((resolve, reject) => {
+        waiting.set(++requests, { resolve, reject });
+        sendFrame(socket.ref(), { kind: "run", id: requests, statements });
+      }),
+    publish: (notice) => sendFrame(socket, { kind: "notice", notice }),
+    close: async () => void socket.destroy(),
+  };
+}

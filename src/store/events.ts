@@ -1,0 +1,98 @@
+import type { StoredEvent } from "../events/stored.js";
+import { type Row, type Statement, sql } from "./backend.js";
+import type { Store } from "./store.js";
+
+const ROWS_PER_INSERT = 8;
+const PAGE_EVENTS = 500;
+const COLUMNS = "seq, at, type, state, data, encode(hash, 'hex')";
+
+const inserts: string[] = [];
+
+/** $1 is the stream, $2 the first seq and $3 the hash before it. A stale writer finds its seq taken. */
+function insertText(rows: number): string {
+  const follows =
+    "$2 = 1 OR EXISTS (SELECT FROM events WHERE stream = $1 AND seq = $2 - 1 AND hash = decode($3, 'hex'))";
+  const values = Array.from({ length: rows }, (_, row) => {
+    const [at, type, state, data, hex] = [4, 5, 6, 7, 8].map((first) => `$${first + row * 5}`);
+    const hash = row === 0 ? `CASE WHEN ${follows} THEN decode(${hex}, 'hex') END` : `decode(${hex}, 'hex')`;
+    return `($1::text, $2::integer + ${row}, ${at}, ${type}, ${state}, ${data}, ${hash})`;
+  });
+  return `INSERT INTO events (stream, seq, at, type, state, data, hash) VALUES ${values.join(", ")}`;
+}
+
+export function insertEvents(events: StoredEvent[], after: string): Statement[] {
+  const statements: Statement[] = [];
+  for (let start = 0; start < events.length; start += ROWS_PER_INSERT) {
+    const rows = events.slice(start, start + ROWS_PER_INSERT);
+    const { stream, seq } = rows[0] as StoredEvent;
+    inserts[rows.length] ??= insertText(rows.length);
+    const values = rows.flatMap(({ at, type, state, data, hash }) => [at, type, state, data, hash]);
+    statements.push(
+      sql(inserts[rows.length] as string, stream, seq, events[start - 1]?.hash ?? after, ...values),
+    );
+  }
+  return statements;
+}
+
+export interface Range {
+  after?: number;
+  through?: number;
+  types?: readonly string[];
+}
+
+/** A stream's events in order, a page at a time. */
+export async function* readPages(
+  store: Store,
+  stream: string,
+  range: Range = {},
+): AsyncGenerator<StoredEvent[]> {
+  const { through = 2 ** 31 - 1, types } = range;
+  const ofType = types ? "AND type = ANY (string_to_array($4, ' '))" : "";
+  const text = `SELECT ${COLUMNS} FROM events WHERE stream = $1 AND seq > $2 AND seq <= $3 ${ofType} ORDER BY seq LIMIT ${PAGE_EVENTS}`;
+  for (let after = range.after ?? 0; ; ) {
+    const rows = await store.query(sql(text, stream, after, through, ...(types ? [types.join(" ")] : [])));
+    const page = rows.map((row) => toEvent(stream, row));
+    if (page.length > 0) yield page;
+    if (page.length < PAGE_EVENTS) return;
+    after = page.at(-1)?.seq ?? after;
+  }
+}
+
+export async function* readEvents(store: Store, stream: string, range?: Range): AsyncGenerator<StoredEvent> {
+  for await (const page of readPages(store, stream, range)) yield* page;
+}
+
+export async function readEvent(store: Store, stream: string, seq: number): Promise<StoredEvent | undefined> {
+  const [row] = await store.query(
+    sql(`SELECT ${COLUMNS} FROM events WHERE stream = $1 AND seq = $2`, stream, seq),
+  );
+  return row && toEvent(stream, row);
+}
+
+export async function lastSeq(store: Store, stream: string): Promise<number> {
+  const [row] = await store.query(sql("SELECT max(seq) FROM events WHERE stream = $1", stream));
+  return Number(row?.[0] ?? 0);
+}
+
+/** The names of all streams, found by skipping along the index. */
+export async function* streamNames(store: Store): AsyncGenerator<string> {
+  for (let name: string | null | undefined = ""; ; yield name) {
+    const rows: Row[] = await store.query(sql("SELECT min(stream) FROM events WHERE stream > $1", name));
+    name = rows[0]?.[0];
+    if (!name) return;
+  }
+}
+
+export function deleteStream(stream: string): Statement[] {
+  return [
+    sql("DELETE FROM events WHERE stream = $1", stream),
+    sql("DELETE FROM inbox WHERE stream = $1", stream),
+    sql("DELETE FROM checkpoints WHERE stream = $1", stream),
+    sql("DELETE FROM runs WHERE id = $1", stream),
+  ];
+}
+
+function toEvent(stream: string, row: Row): StoredEvent {
+  const [seq, at, type, state, data, hash] = row as [string, string, string, string, string, string];
+  return { stream, seq: Number(seq), at: Number(at), type, state, data, hash };
+}

@@ -1,0 +1,82 @@
+/**
+ * events       the truth: one row an event, dense in seq and chained by hash within a stream.
+ *              A run's stream is named by its id. Streams that outlive runs start with `$`.
+ * content      bytes that events name by SHA-256: machine definitions, long outputs, snapshots.
+ * inbox        what others ask of a run, until its driver answers.
+ * runs         a projection, for lists. It is written in the same commit as the events.
+ * checkpoints  a cache of each run's fold.
+ *
+ * A released migration never changes. Add one.
+ */
+import { RefoldError } from "../errors.js";
+import { type Backend, type Statement, sql } from "./backend.js";
+
+const MIGRATIONS: string[][] = [
+  [
+    // JSON is kept as text: jsonb refuses NUL and lone surrogates, and reorders keys.
+    `CREATE TABLE events (
+      at bigint NOT NULL,
+      seq integer NOT NULL,
+      stream text COLLATE "C" NOT NULL,
+      type text NOT NULL,
+      state text NOT NULL,
+      hash bytea NOT NULL,
+      data text NOT NULL,
+      PRIMARY KEY (stream, seq)
+    ) WITH (toast_tuple_target = 8160)`,
+    `CREATE TABLE content (digest text COLLATE "C" PRIMARY KEY, deflated bytea NOT NULL)`,
+    "ALTER TABLE content ALTER deflated SET STORAGE EXTERNAL",
+    `CREATE TABLE inbox (
+      id text COLLATE "C" PRIMARY KEY,
+      position bigint GENERATED ALWAYS AS IDENTITY,
+      stream text COLLATE "C" NOT NULL,
+      item text NOT NULL,
+      answer text
+    )`,
+    "CREATE INDEX inbox_by_stream ON inbox (stream, position)",
+    `CREATE TABLE runs (
+      id text COLLATE "C" PRIMARY KEY,
+      started_at bigint NOT NULL,
+      status text NOT NULL,
+      ended boolean NOT NULL,
+      wake_at bigint,
+      search text NOT NULL,
+      summary text NOT NULL
+    ) WITH (fillfactor = 70)`,
+    "CREATE INDEX runs_by_age ON runs (started_at, id)",
+    "CREATE INDEX runs_open ON runs (started_at, id) WHERE NOT ended",
+    `CREATE TABLE checkpoints (
+      stream text COLLATE "C" PRIMARY KEY,
+      seq integer NOT NULL,
+      hash text NOT NULL,
+      build text NOT NULL,
+      deflated bytea NOT NULL
+    )`,
+    "ALTER TABLE checkpoints ALTER deflated SET STORAGE EXTERNAL",
+  ],
+];
+
+export const SCHEMA_VERSION = MIGRATIONS.length;
+
+export function refuseNewerSchema(version: number): void {
+  if (version <= SCHEMA_VERSION) return;
+  throw new RefoldError(
+    "store_too_new",
+    `The store has schema ${version}, and this refold knows up to ${SCHEMA_VERSION}. It is untouched: upgrade refold to open it.`,
+  );
+}
+
+/** Applies each missing migration in a transaction of its own. The caller keeps others out meanwhile. */
+export async function migrate(run: Backend["run"], migrations = MIGRATIONS): Promise<void> {
+  const [[exists] = []] = await run([sql("SELECT to_regclass('migrations')")]);
+  if (!exists?.[0]) await run([sql("CREATE TABLE migrations (version integer PRIMARY KEY)")]);
+  const [[latest] = []] = await run([sql("SELECT max(version) FROM migrations")]);
+  const applied = Number(latest?.[0] ?? 0);
+  if (applied > migrations.length) refuseNewerSchema(applied);
+
+  for (const [index, texts] of migrations.entries()) {
+    if (index < applied) continue;
+    const statements: Statement[] = texts.map((text) => sql(text));
+    await run([...statements, sql("INSERT INTO migrations VALUES ($1)", index + 1)]);
+  }
+}

@@ -1,0 +1,122 @@
+import { resolve } from "node:path";
+import { codeOf, RefoldError } from "../errors.js";
+import type { StoredEvent } from "../events/stored.js";
+import { type Backend, type Notice, type Row, type Statement, sql } from "./backend.js";
+import { insertEvents } from "./events.js";
+
+/** Events for the end of one stream, and whatever must be stored with them or not at all. */
+export interface Commit {
+  events: StoredEvent[];
+  /** The hash of the event that the first one follows. Empty for a new stream. */
+  after: string;
+  also: Statement[];
+}
+
+interface Queued {
+  commit: Commit;
+  resolve: () => void;
+  reject: (error: unknown) => void;
+}
+
+/** A taken seq breaks the primary key, and a missing predecessor leaves the hash null. */
+const CONFLICT_CODES = ["23505", "23502"];
+
+/** Appends, and tells of them. The other files in this folder hold each table's statements. */
+export class Store {
+  readonly #listeners = new Set<(notice: Notice) => void>();
+  #queue: Queued[] = [];
+
+  constructor(readonly backend: Backend) {
+    backend.onNotice((notice) => this.#tell(notice));
+  }
+
+  async query(statement: Statement): Promise<Row[]> {
+    const [rows = []] = await this.backend.run([statement]);
+    return rows;
+  }
+
+  /**
+   * Resolves once the commit is durable. Commits made in one turn of the event loop share a
+   * transaction. It throws `conflict` if the stream has moved on; repeating a commit is harmless.
+   */
+  append(commit: Commit): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.#queue.push({ commit, resolve, reject }) > 1) return;
+      setImmediate(() => {
+        const batch = this.#queue;
+        this.#queue = [];
+        void this.#write(batch);
+      });
+    });
+  }
+
+  listen(listener: (notice: Notice) => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  announce(notice: Notice): void {
+    this.#tell(notice);
+    this.backend.publish(notice.kind === "appended" ? { ...notice, events: undefined } : notice);
+  }
+
+  #tell(notice: Notice): void {
+    for (const listener of this.#listeners) listener(notice);
+  }
+
+  async #write(batch: Queued[]): Promise<void> {
+    try {
+      await this.backend.run(
+        batch.flatMap(({ commit }) => [...insertEvents(commit.events, commit.after), ...commit.also]),
+      );
+    } catch (error) {
+      const conflicted = CONFLICT_CODES.includes(codeOf(error) ?? "");
+      for (const queued of batch) {
+        if (!conflicted) queued.reject(error);
+        // One stream's conflict must not fail the others.
+        else if (batch.length > 1) await this.#write([queued]);
+        else await this.#expectStored(queued.commit).then(() => this.#acknowledge(queued), queued.reject);
+      }
+      return;
+    }
+    for (const queued of batch) this.#acknowledge(queued);
+  }
+
+  #acknowledge({ commit: { events }, resolve }: Queued): void {
+    const [first] = events;
+    if (first) {
+      this.announce({
+        kind: "appended",
+        stream: first.stream,
+        from: first.seq,
+        to: first.seq + events.length - 1,
+        events,
+      });
+    }
+    resolve();
+  }
+
+  /** A conflict with itself means that only the acknowledgement was lost. */
+  async #expectStored({ events }: Commit): Promise<void> {
+    const { stream = "", seq = 0, hash } = events.at(-1) ?? {};
+    const [row] = await this.query(
+      sql("SELECT encode(hash, 'hex') FROM events WHERE stream = $1 AND seq = $2", stream, seq),
+    );
+    if (hash === undefined || row?.[0] !== hash) {
+      throw new RefoldError(
+        "conflict",
+        `Another process has taken over ${stream}. Follow it with \`refold resume\`.`,
+      );
+    }
+  }
+}
+
+/** A store in a folder is not touched until its first use. */
+export async function openStore(location: string): Promise<Store> {
+  if (location === "memory") return new Store(await (await import("./memory.js")).memoryBackend());
+  if (/^\w+:\/\//.test(location)) {
+    throw new RefoldError("invalid_input", 'The store must be a folder, or "memory".');
+  }
+  const { EmbeddedBackend } = await import("./embedded/index.js");
+  return new Store(new EmbeddedBackend(resolve(location)));
+}
