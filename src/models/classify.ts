@@ -1,0 +1,111 @@
+import { codeOf, messageOf, RefoldError } from "../errors.js";
+import type { FailureKind } from "../events/model.js";
+import { isRecord, oneLine, parseJson } from "../text.js";
+import { ModelFailure } from "./model.js";
+
+const OVERFLOW =
+  /maximum context length|context[_ ]length[_ ]exceeded|exceeds? the available context size|exceed_context_size|prompt (is )?too long|exceeds? (the )?(model's )?(maximum )?context|input (is )?too long|input token count.*exceeds|reduce the length of the (messages|prompt)/i;
+const BILLING = /insufficient[_ ](quota|balance|credits?|funds)|credit balance|payment required|billing_/i;
+const BAD_KEY =
+  /invalid[_ ]api[_ ]key|api key not valid|incorrect api key|unauthori[sz]ed|authentication_error/i;
+const NO_MODEL =
+  /model_not_found|model.{0,80}(not found|does not exist|not exist|decommissioned)|(unknown|invalid) model/i;
+const BAD_CALL = /tool_use_failed|failed to parse tool call|failed to call a function/i;
+const REFUSAL = /content_filter|content_policy|content management policy/i;
+
+/** The first row that fits decides. Wording outranks status, since servers disagree on statuses. */
+const KINDS: [FailureKind, (status: number, text: string) => boolean][] = [
+  ["billing", (status, text) => status === 402 || BILLING.test(text)],
+  ["rate_limit", (status) => status === 429],
+  ["overflow", (status, text) => status === 413 || OVERFLOW.test(text)],
+  ["format", (_, text) => BAD_CALL.test(text)],
+  ["refusal", (_, text) => REFUSAL.test(text)],
+  ["auth", (status, text) => status === 401 || status === 403 || BAD_KEY.test(text)],
+  ["model_not_found", (status, text) => status === 404 || NO_MODEL.test(text)],
+  ["rate_limit", (_, text) => /rate[_ ]limit/i.test(text)],
+  ["overloaded", (status, text) => status === 503 || status === 529 || /overloaded/i.test(text)],
+  ["timeout", (status) => status === 408 || status === 504],
+  ["format", (status) => status >= 300 && status < 500 && status !== 409],
+];
+
+export interface Refused {
+  status?: number;
+  /** The body as text, or the error object that a stream carried. */
+  body: unknown;
+  header?: (name: string) => string | null | undefined;
+  now?: number;
+}
+
+/** Classifies what a server said in place of a reply. */
+export function classifyResponse({
+  status: httpStatus,
+  body,
+  header,
+  now = Date.now(),
+}: Refused): ModelFailure {
+  const parsed = typeof body === "string" ? (parseJson(body) ?? body) : body;
+  const error = innermost(parsed);
+  const fields = isRecord(error) ? error : {};
+  // An error inside a stream has its status, if any, as its code.
+  const status =
+    httpStatus ?? [fields.code, fields.status_code].map(Number).find((code) => code >= 400 && code < 600);
+  const reason = oneLine(reasonOf(error), 1000) || "no reason given";
+  const text = `${fields.code} ${fields.type} ${reason}`;
+  const kind = KINDS.find(([, fits]) => fits(status ?? 0, text))?.[0] ?? "server";
+  return new ModelFailure(kind, status ? `HTTP ${status}: ${reason}` : reason, {
+    status,
+    retryAfterMs: header && retryAfterMs(header, now),
+    feedback: BAD_CALL.test(text)
+      ? `Your last tool call could not be read (${reason}). Make the call again, with valid JSON arguments.`
+      : undefined,
+    aboutReasoning: kind === "format" && /reasoning_content/.test(JSON.stringify(parsed)),
+  });
+}
+
+/** Classifies whatever a model threw. */
+export function classifyError(error: unknown, now: number): ModelFailure {
+  if (error instanceof ModelFailure) return error;
+  if (error instanceof RefoldError) return new ModelFailure("fatal", error.message);
+  const { name, status, headers } = (error ?? {}) as { name?: string; status?: unknown; headers?: unknown };
+  if (name === "AbortError") return new ModelFailure("abort", messageOf(error));
+  if (name === "TimeoutError") return new ModelFailure("timeout", messageOf(error));
+  const cause = rootCause(error);
+  if (typeof status !== "number" && /^(E[A-Z_]+$|UND_ERR)/.test(codeOf(cause) ?? "")) {
+    return new ModelFailure("connection", messageOf(cause));
+  }
+  return classifyResponse({
+    status: typeof status === "number" ? status : undefined,
+    body: { message: messageOf(error), code: codeOf(error) },
+    header: (name) =>
+      headers instanceof Headers ? headers.get(name) : isRecord(headers) ? String(headers[name] ?? "") : null,
+    now,
+  });
+}
+
+export function rootCause(error: unknown): unknown {
+  if (error instanceof AggregateError) return rootCause(error.errors[0]);
+  return error instanceof Error && error.cause ? rootCause(error.cause) : error;
+}
+
+/** Bodies come as `{error: {…}}`, `[{error: {…}}]`, `{error: "…"}` and `{message: "…"}`. */
+function innermost(body: unknown): unknown {
+  if (Array.isArray(body)) return innermost(body[0]);
+  if (!isRecord(body) || !body.error) return body;
+  return typeof body.error === "string" && body.message ? body : innermost(body.error);
+}
+
+function reasonOf(error: unknown): string {
+  const reason = isRecord(error) ? (error.message ?? error.detail ?? error) : (error ?? "");
+  return typeof reason === "string" ? reason : JSON.stringify(reason);
+}
+
+function retryAfterMs(header: NonNullable<Refused["header"]>, now: number): number | undefined {
+  const [ms, after] = [header("retry-after-ms"), header("retry-after")];
+  const waits = [
+    ms ? Number(ms) : Number.NaN,
+    after ? Number(after) * 1000 : Number.NaN,
+    Date.parse(after ?? "") - now,
+  ];
+  const wait = waits.find(Number.isFinite);
+  return wait === undefined ? undefined : Math.max(0, Math.ceil(wait));
+}

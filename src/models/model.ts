@@ -1,0 +1,53 @@
+import type { FailureKind } from "../events/model.js";
+import type { Tokens } from "../events/shapes.js";
+import type { ModelRequest } from "../state/request.js";
+
+export interface ModelReply {
+  text?: string;
+  /** `arguments` is an object, or JSON text as the model wrote it. */
+  toolCalls?: { name: string; arguments?: unknown; opaque?: Record<string, unknown> }[];
+  reasoning?: string;
+  /** Fields to hand back unchanged in later requests. */
+  opaque?: Record<string, unknown>;
+  /** The reply hit the limit on its length. */
+  cut?: boolean;
+  /** Leave it out if it is unknown. */
+  usage?: Tokens;
+}
+
+export interface ModelCall {
+  signal: AbortSignal;
+  /** Takes the text as it arrives, for display only. */
+  onText(delta: string): void;
+}
+
+/**
+ * Anything that answers a request. An error that it throws is classified by its `status`, `headers`
+ * and `message`, as a provider's would be. A `RefoldError` fails the run instead.
+ */
+export interface Model {
+  name: string;
+  reply(request: ModelRequest, call: ModelCall): Promise<ModelReply>;
+}
+
+export interface FailureDetails {
+  status?: number;
+  retryAfterMs?: number;
+  /** What to tell the model, where the mistake was its own. */
+  feedback?: string;
+  /** The endpoint objects to reasoning being sent back, or to its absence. */
+  aboutReasoning?: boolean;
+  usage?: Tokens;
+  reasoning?: string;
+}
+
+/** A failed attempt, with its kind. `machines/model-call.ts` decides what follows from that. */
+export class ModelFailure extends Error {
+  constructor(
+    readonly kind: FailureKind,
+    message: string,
+    readonly details: FailureDetails = {},
+  ) {
+    super(message);
+  }
+}

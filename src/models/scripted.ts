@@ -1,0 +1,20 @@
+import type { ModelRequest } from "../state/request.js";
+import type { Model, ModelReply } from "./model.js";
+
+/**
+ * A model for tests, whose replies come from your function. Choose them by `step`, not by counting
+ * calls, since a resumed run asks for the same step again.
+ */
+export function scriptedModel(
+  script: (request: ModelRequest) => ModelReply | Promise<ModelReply>,
+  { name = "scripted" }: { name?: string } = {},
+): Model {
+  return {
+    name,
+    async reply(request, { onText }) {
+      const reply = await script(request);
+      if (reply?.text) onText(reply.text);
+      return reply ?? {};
+    },
+  };
+}

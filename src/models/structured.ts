@@ -1,0 +1,21 @@
+import { answerOf } from "../state/answer.js";
+import { isRecord, parseJson } from "../text.js";
+
+/** The JSON object in a reply's text: all of it, a fenced block, or the outermost braces. */
+export function objectInText(text: string): Record<string, unknown> | undefined {
+  const said = answerOf(text);
+  const fenced = [...said.matchAll(/```\w*\s*\n([\s\S]*?)```/g)].map((match) => match[1] ?? "");
+  const braced = said.slice(said.indexOf("{"), said.lastIndexOf("}") + 1);
+  return [said, ...fenced, braced].map(parseJson).find(isRecord);
+}
+
+/** A call's arguments as an object. Broken JSON is kept as it came, and never repaired. */
+export function readArguments(raw: unknown): { arguments: Record<string, unknown>; broken?: string } {
+  if (raw === undefined || raw === null || (typeof raw === "string" && raw.trim() === ""))
+    return { arguments: {} };
+  const value = typeof raw === "string" ? parseJson(raw) : raw;
+  if (isRecord(value)) return { arguments: value };
+  return value === null
+    ? { arguments: {} }
+    : { arguments: {}, broken: typeof raw === "string" ? raw : JSON.stringify(raw) };
+}

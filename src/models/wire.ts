@@ -1,0 +1,96 @@
+import type { ToolCall } from "../events/model.js";
+import type { ToolSpec } from "../events/shapes.js";
+import type { ModelRequest } from "../state/request.js";
+import type { Message } from "../state/views/transcript.js";
+import type { Habits } from "./endpoints.js";
+
+export interface WireTarget {
+  /** The model's name at its provider. */
+  name: string;
+  habits: Habits;
+  /** Whether this provider wrote a message that names this model. */
+  wrote(model: string): boolean;
+}
+
+interface WireMessage {
+  role: string;
+  content: string | null;
+  [field: string]: unknown;
+}
+
+/** Stands between a tool result and a user turn, where the server refuses one after the other. */
+const BRIDGE: WireMessage = { role: "assistant", content: "I have the results." };
+
+/** The body of a chat completion request. It has no field that nobody asked for. */
+export function wireRequest(request: ModelRequest, target: WireTarget): Record<string, unknown> {
+  const { habits } = target;
+  const messages = request.messages
+    .filter((message) => message.role !== "system" || message.content !== "")
+    .map((message) => wireMessage(message, target));
+  return wellFormed({
+    model: target.name,
+    messages: habits.strictTurns ? alternating(messages) : messages,
+    ...(request.tools.length > 0 && { tools: request.tools.map(wireTool) }),
+    ...(habits.maxTokens !== undefined && { [habits.maxTokensField]: habits.maxTokens }),
+    stream: true,
+    ...(habits.includeUsage && { stream_options: { include_usage: true } }),
+  });
+}
+
+function wireMessage(message: Message, { habits, wrote }: WireTarget): WireMessage {
+  if (message.role === "tool")
+    return { role: "tool", tool_call_id: message.callId, content: message.content };
+  if (message.role !== "assistant") return { role: message.role, content: message.content };
+
+  const own = wrote(message.model);
+  const hasCalls = message.toolCalls.length > 0;
+  return {
+    ...(own && message.opaque),
+    role: "assistant",
+    content: message.content === "" && hasCalls ? null : message.content,
+    ...(habits.echoReasoning && { reasoning_content: (own && message.reasoning) || "" }),
+    ...(hasCalls && { tool_calls: message.toolCalls.map((call) => wireCall(call, own)) }),
+  };
+}
+
+/** One bad name or broken JSON in the history would fail every later request. */
+function wireCall({ id, name, arguments: input, opaque }: ToolCall, own: boolean): Record<string, unknown> {
+  const safeName = name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
+  const call = {
+    id,
+    type: "function",
+    function: { name: safeName, arguments: JSON.stringify(wellFormed(input)) },
+  };
+  return { ...(own && opaque), ...call };
+}
+
+function wireTool({ name, description, parameters: { $schema: _dialect, ...schema } }: ToolSpec): unknown {
+  return {
+    type: "function",
+    function: { name, description, parameters: { type: "object", properties: {}, ...schema } },
+  };
+}
+
+function alternating(messages: WireMessage[]): WireMessage[] {
+  const turns: WireMessage[] = [];
+  for (const message of messages) {
+    const last = turns.at(-1);
+    if (message.role === "user" && last?.role === "user") {
+      last.content = `${last.content}\n\n${message.content}`;
+      continue;
+    }
+    if (message.role === "user" && last?.role === "tool") turns.push(BRIDGE);
+    turns.push(message);
+  }
+  return turns;
+}
+
+/** The log keeps half an emoji as it is. Servers refuse it. */
+function wellFormed<T>(value: T): T {
+  if (typeof value === "string") return value.toWellFormed() as T;
+  if (Array.isArray(value)) return value.map(wellFormed) as T;
+  if (typeof value !== "object" || value === null) return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, item]) => [key.toWellFormed(), wellFormed(item)]),
+  ) as T;
+}

@@ -1,0 +1,80 @@
+import type { z } from "zod";
+import { RefoldError } from "../errors.js";
+import { effectKind } from "../events/step.js";
+import { jsonSchemaOf, ok, type Tool, toolOf } from "./tool.js";
+
+export interface ToolContext {
+  /** The same each time this call runs. Hand it to whatever must not act twice. */
+  idempotencyKey: string;
+  /** Aborts when the run is cancelled or the engine closes. */
+  signal: AbortSignal;
+  /** The run's `context`, which the model never sees. */
+  context: unknown;
+  runId: string;
+  callId: string;
+  /** The run's folder, if it has one. */
+  workspace: string | undefined;
+}
+
+export interface ToolDefinition<Input = unknown> {
+  name: string;
+  description: string;
+  input: z.ZodType<Input>;
+  /**
+   * What happens to a call that a crash cut short. `read` and `idempotent` run again. `unsafe`, the
+   * default, never does: the model is told that its outcome is unknown.
+   */
+  effect?: "read" | "idempotent" | "unsafe";
+  /** An idempotency key from the input, which then holds across phases and forks. */
+  key?(input: Input): string;
+  /** Whether a person must approve the call first. */
+  approval?: boolean | { decide(input: Input): boolean | Promise<boolean> }["decide"];
+  /** The tool changes files in the workspace, so snapshots are taken around it. */
+  writesFiles?: boolean;
+  /** A string reaches the model as it is, and anything else as JSON. */
+  run(input: Input, context: ToolContext): unknown;
+}
+
+/** Checks a tool of your own, and gives its functions their types. */
+export function defineTool<Input>(definition: ToolDefinition<Input>): ToolDefinition<Input> {
+  const { name, description, input, effect, run } = definition ?? {};
+  const refuse = (problem: string): never => {
+    throw new RefoldError("invalid_tool", `The tool ${JSON.stringify(name)} ${problem}.`);
+  };
+  if (typeof name !== "string" || !/^[\w-]{1,64}$/.test(name))
+    refuse("needs a name of 1 to 64 letters, digits, _ and -");
+  if (typeof description !== "string") refuse("needs a description");
+  if (typeof run !== "function") refuse("needs a run function");
+  if (!effectKind.optional().safeParse(effect).success)
+    refuse('needs "read", "idempotent" or "unsafe" as its effect');
+  if (typeof input !== "object" || !("_zod" in input) || jsonSchemaOf(input).type !== "object") {
+    refuse("needs a zod 4 object as its input, such as z.object({})");
+  }
+  return definition;
+}
+
+export function customTool(
+  definition: ToolDefinition,
+  run: Pick<ToolContext, "context" | "runId" | "workspace">,
+): Tool {
+  const { name, description, input, effect = "unsafe", approval, writesFiles } = definition;
+  const irreversible = effect !== "read" && !(effect === "idempotent" && definition.key);
+  return toolOf({ name, description, input, effect, writesFiles, irreversible }, (input) => ({
+    key: definition.key && `${name}:${definition.key(input)}`,
+    needsApproval: () => (typeof approval === "function" ? approval(input) : approval === true),
+    async run({ callId, idempotencyKey, signal }) {
+      const context = structuredClone(run.context);
+      return ok(asText(await definition.run(input, { ...run, context, callId, idempotencyKey, signal })));
+    },
+  }));
+}
+
+/** The tool has done its work by now, so a value that JSON cannot hold must not make the call look failed. */
+function asText(value: unknown): string {
+  if (typeof value === "string") return value;
+  try {
+    return JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? String(item) : item)) ?? "Done.";
+  } catch {
+    return "Done. The result could not be written as JSON.";
+  }
+}

@@ -1,0 +1,29 @@
+import { z } from "zod";
+import { type Execution, optional, type Tool, type ToolResult, toolOf } from "../tool.js";
+import { isAllowed } from "./allow.js";
+import { attachCommand, planCommand, type Shell } from "./command.js";
+
+const DEFAULT_TIMEOUT_SECONDS = 120;
+const LONGEST_TIMEOUT_SECONDS = 24 * 60 * 60;
+
+const input = z.object({
+  command: z.string().min(1),
+  timeoutSeconds: optional(
+    z.number().positive().max(LONGEST_TIMEOUT_SECONDS).describe(`The default is ${DEFAULT_TIMEOUT_SECONDS}`),
+  ),
+});
+
+export function shellTool(shell: Shell, allowRules: () => readonly string[]): Tool {
+  const description =
+    "Run a shell command in the workspace, and get its output and exit code. There is no stdin. Each call starts a new shell. End a server's command with & to leave it running.";
+  const attach = ({ plan, signal }: Execution): Promise<ToolResult> => attachCommand(shell, plan, signal);
+  return toolOf(
+    { name: "shell", description, input, effect: "unsafe", writesFiles: true },
+    ({ command, timeoutSeconds }) => ({
+      needsApproval: () => !isAllowed(command, allowRules()),
+      plan: () => planCommand(shell, command, timeoutSeconds ?? DEFAULT_TIMEOUT_SECONDS),
+      run: attach,
+      recover: attach,
+    }),
+  );
+}

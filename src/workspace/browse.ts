@@ -1,0 +1,81 @@
+import { type Dirent, readdirSync, readFileSync } from "node:fs";
+import { join, relative, sep } from "node:path";
+import ignore, { type Ignore } from "ignore";
+import { isWithin } from "./paths.js";
+
+export interface Found {
+  /** Absolute. */
+  path: string;
+  entry: Dirent;
+  /** Listed, but not entered or searched. */
+  ignored: boolean;
+}
+
+interface Rules {
+  folder: string;
+  matcher: Ignore;
+}
+
+const ALWAYS_IGNORED = [".git", "node_modules"];
+
+function withRulesOf(folder: string, inherited: Rules[]): Rules[] {
+  try {
+    return [
+      ...inherited,
+      {
+        folder,
+        matcher: ignore({ allowRelativePaths: true }).add(readFileSync(join(folder, ".gitignore"), "utf8")),
+      },
+    ];
+  } catch {
+    return inherited;
+  }
+}
+
+function isIgnored(path: string, entry: Dirent, rules: Rules[]): boolean {
+  if (ALWAYS_IGNORED.includes(entry.name)) return true;
+  return rules.reduce((ignored, { folder, matcher }) => {
+    const verdict = matcher.test(path.slice(folder.length + 1) + (entry.isDirectory() ? "/" : ""));
+    return verdict.ignored || (ignored && !verdict.unignored);
+  }, false);
+}
+
+/**
+ * What a person would look through under `start`, nearest first, so that any cut keeps the overview.
+ * Links are not followed, and `hidden` paths are passed over.
+ */
+export function* browse(root: string, start: string, hidden: readonly string[]): Generator<Found> {
+  let rules: Rules[] = [];
+  if (start !== root && isWithin(root, start)) {
+    let folder = root;
+    for (const name of relative(root, start).split(sep)) {
+      rules = withRulesOf(folder, rules);
+      folder = join(folder, name);
+    }
+    // Someone who names an ignored folder wants to see inside it.
+    if (rules.some(({ folder, matcher }) => matcher.ignores(`${relative(folder, start)}/`))) rules = [];
+  }
+  const queue = [{ folder: start, rules }];
+  for (const { folder, rules: inherited } of queue) {
+    const entries = readFolder(folder, folder === start);
+    const rules = entries.some(({ name }) => name === ".gitignore")
+      ? withRulesOf(folder, inherited)
+      : inherited;
+    for (const entry of entries) {
+      const path = join(folder, entry.name);
+      if (hidden.includes(path)) continue;
+      const ignored = isIgnored(path, entry, rules);
+      yield { path, entry, ignored };
+      if (entry.isDirectory() && !ignored) queue.push({ folder: path, rules });
+    }
+  }
+}
+
+function readFolder(folder: string, required: boolean): Dirent[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true }).sort((a, b) => (a.name < b.name ? -1 : 1));
+  } catch (error) {
+    if (required) throw error;
+    return [];
+  }
+}
