@@ -125,7 +125,7 @@ export const runMachine = setup({
       description: "Looks back over the run, with read-only tools.",
       meta: { effect: "analyze", child: "step", childStartsOn: "phase.started" },
       on: {
-        "analysis.finished": { target: "evolving" },
+        "phase.ended": { target: "evolving" },
         "run.cancelled": { actions: "stop" },
         "run.timedOut": { actions: "stop" },
       },

@@ -17,10 +17,6 @@ export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function withoutBom(text: string): string {
-  return text.startsWith("\uFEFF") ? text.slice(1) : text;
-}
-
 /** The value of JSON text, or undefined if it is not JSON. */
 export function parseJson(text: string): unknown {
   try {
@@ -37,4 +33,14 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 /** Quotes a word for a POSIX shell, where it needs that. */
 export function shellQuote(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** Windows tools save text as UTF-16, and say so with a BOM. The decoder drops any BOM. */
+export function decoderFor(start: Uint8Array): InstanceType<typeof TextDecoder> {
+  if (start[0] === 0xff && start[1] === 0xfe) return new TextDecoder("utf-16le");
+  return new TextDecoder(start[0] === 0xfe && start[1] === 0xff ? "utf-16be" : "utf-8");
+}
+
+export function decodeText(bytes: Uint8Array): string {
+  return decoderFor(bytes).decode(bytes);
 }

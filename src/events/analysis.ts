@@ -1,5 +1,1 @@
-import { transition } from "./shapes.js";
-
-export const analysisEvents = {
-  "analysis.finished": transition({}),
-};
+export const analysisEvents = {};

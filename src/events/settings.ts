@@ -14,10 +14,9 @@ export const builtinToolName = z.enum([
   "shell",
 ]);
 
-export const httpUrl = z.url({
-  protocol: /^https?$/,
-  error: "must be a URL such as http://localhost:8080/v1",
-});
+export const httpUrl = z
+  .url({ protocol: /^https?$/, error: "must be a URL such as http://localhost:8080/v1" })
+  .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), "must hold no user or password, since it is recorded");
 
 const price = z.strictObject({ input: perMillion, output: perMillion, cachedInput: perMillion.optional() });
 
@@ -85,5 +84,7 @@ export const settings = runOptions.required({ ...defaulted, model: true }).exten
   endpoint: z.object({ url: z.string(), pinned: z.boolean() }).optional(),
   /** The names of the user's own tools. */
   tools: z.array(z.string()),
+  /** The providers that the run's models belong to. Their URLs and keys are the engine's business. */
+  providers: z.array(z.string()),
 });
 export type Settings = z.infer<typeof settings>;

@@ -6,6 +6,7 @@ import type { RunState } from "./fold.js";
 import { hasEnded, pending } from "./next.js";
 import { costOf, type Usage, usageOf } from "./spending.js";
 import { statesOf } from "./stack.js";
+import { type Learning, learningOf } from "./views/analysis.js";
 import type { PhaseReport } from "./views/run.js";
 import { type Wait, waitingFor } from "./waiting.js";
 
@@ -21,7 +22,7 @@ export interface CallReport {
 }
 
 /** Where a run stands, or how it ended. */
-export interface RunResult<Output = unknown> {
+export interface RunResult<Output = unknown> extends Learning {
   id: string;
   task: string;
   status: RunStatus;
@@ -37,8 +38,6 @@ export interface RunResult<Output = unknown> {
   cost: number | null;
   model: string;
   skillsUsed: string[];
-  analysis: null;
-  evolvedSkills: never[];
   waitingFor: Wait[];
   /** Driven time up to the outcome. */
   durationMs: number;
@@ -103,8 +102,7 @@ export function resultOf(state: RunState, toolCalls: CallReport[]): RunResult {
     cost: costOf(rows, run.settings),
     model,
     skillsUsed: [...skills.selected, ...skills.retrieved].map((skill) => skill.name),
-    analysis: null,
-    evolvedSkills: [],
+    ...learningOf(state),
     waitingFor,
     durationMs: run.outcome?.drivenMs ?? state.drivenMs,
     seq: state.seq,

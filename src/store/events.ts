@@ -69,6 +69,18 @@ export async function readEvent(store: Store, stream: string, seq: number): Prom
   return row && toEvent(stream, row);
 }
 
+/** The latest event of a type whose data starts with the given JSON text. */
+export async function findEvent(
+  store: Store,
+  stream: string,
+  type: string,
+  dataPrefix: string,
+): Promise<StoredEvent | undefined> {
+  const text = `SELECT ${COLUMNS} FROM events WHERE stream = $1 AND type = $2 AND starts_with(data, $3) ORDER BY seq DESC LIMIT 1`;
+  const [row] = await store.query(sql(text, stream, type, dataPrefix));
+  return row && toEvent(stream, row);
+}
+
 export async function lastSeq(store: Store, stream: string): Promise<number> {
   const [row] = await store.query(sql("SELECT max(seq) FROM events WHERE stream = $1", stream));
   return Number(row?.[0] ?? 0);

@@ -1,3 +1,4 @@
+import { analysis } from "./analysis.js";
 import { calls } from "./calls.js";
 import { files } from "./files.js";
 import { phase } from "./phase.js";
@@ -8,6 +9,6 @@ import { turn } from "./turn.js";
 import { usage } from "./usage.js";
 
 /** The projections that make up a run's state. Each is plain JSON, and none grows with the steps. */
-export const VIEWS = { run, phase, transcript, calls, turn, usage, skills, files };
+export const VIEWS = { run, phase, transcript, calls, turn, usage, skills, files, analysis };
 
 export type Views = { [Name in keyof typeof VIEWS]: (typeof VIEWS)[Name]["initial"] };

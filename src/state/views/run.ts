@@ -38,7 +38,7 @@ const initial: RunView = {
   id: "",
   uid: "",
   task: "",
-  settings: { ...DEFAULTS, model: "", tools: [] },
+  settings: { ...DEFAULTS, model: "", tools: [], providers: [] },
   behaviour: 0,
   startedAt: 0,
   epoch: 0,

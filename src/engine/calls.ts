@@ -1,0 +1,140 @@
+import { unlessAborted } from "../clock.js";
+import type { EventData } from "../events/index.js";
+import type { RunState } from "../state/fold.js";
+import { REPEATS_TO_WARN } from "../state/next.js";
+import { type OpenCall, repeatsOf } from "../state/views/calls.js";
+import { clip } from "../text.js";
+import { headAndTail } from "../tools/long-output.js";
+import { failure, type Plan, type Tool, ToolError, type ToolResult, type ValidCall } from "../tools/tool.js";
+import type { Work } from "./effects/effect.js";
+import { denial, editedCall, paragraphs, repeatWarning, unknownOutcome } from "./prompts/step.js";
+
+/** An open call that is fit to run. */
+export interface Runnable {
+  call: OpenCall;
+  tool: Tool;
+  valid: ValidCall;
+}
+
+export type Verdict =
+  { is: "settled"; result: ToolResult } | { is: "asking" } | ({ is: "runnable" } & Runnable);
+
+/** How long a tool that has been told to stop may take to say how far it got. */
+const GRACE_MS = 3000;
+export const UNKNOWN: ToolResult = { outcome: "unknown", output: "" };
+
+/** What is to become of an open call. It does nothing yet. */
+export async function examine({ journal, toolbox }: Work, call: OpenCall): Promise<Verdict> {
+  const { state } = journal;
+  if (call.decision?.granted === false) {
+    return {
+      is: "settled",
+      result: call.started ? UNKNOWN : { outcome: "denied", output: denial(call.decision.reason) },
+    };
+  }
+  const offered = state.transcript.tools.map((tool) => tool.name);
+  const tool = offered.includes(call.name) ? toolbox.get(call.name) : undefined;
+  try {
+    if (!tool)
+      throw new ToolError(
+        "UnknownTool",
+        `There is no tool named ${clip(call.name, 100)}. The tools are: ${offered.join(", ") || "none"}.`,
+      );
+    if (call.broken !== undefined) {
+      throw new ToolError(
+        "InvalidArguments",
+        `The call was not run, since its arguments are not a valid JSON object: ${clip(call.broken, 500)}`,
+      );
+    }
+    const valid = await tool.check(call.arguments);
+    const asks =
+      !call.decision && !call.started && !isCovered(state, call.name) && (await valid.needsApproval?.());
+    return asks ? { is: "asking" } : { is: "runnable", call, tool, valid };
+  } catch (error) {
+    return { is: "settled", result: call.started ? UNKNOWN : failure(error) };
+  }
+}
+
+function isCovered({ run: { settings }, calls }: RunState, tool: string): boolean {
+  const matches = (rule: string): boolean =>
+    rule.endsWith("*") ? tool.startsWith(rule.slice(0, -1)) : tool === rule;
+  return settings.yes || calls.alwaysAllowed.includes(tool) || settings.allowTools.some(matches);
+}
+
+function keyOf({ run }: RunState, { call, valid }: Runnable): string {
+  return call.started?.idempotencyKey ?? valid.key ?? `${run.uid}:${call.id}`;
+}
+
+export function recordStart(
+  { journal }: Work,
+  runnable: Runnable,
+  more: { plan?: Plan; before?: string | null } = {},
+): void {
+  const { call, tool } = runnable;
+  journal.record("tool.started", {
+    call: call.id,
+    tool: call.name,
+    effect: tool.effect,
+    idempotencyKey: tool.effect === "idempotent" ? keyOf(journal.state, runnable) : undefined,
+    irreversible: tool.irreversible || undefined,
+    ...more,
+  });
+}
+
+/**
+ * Runs a call whose start is durable, or settles one that an earlier driver started. It throws if
+ * the signal stopped the call before it had a result, and the call then stays open.
+ */
+export async function execute(
+  { journal, signal }: Work,
+  runnable: Runnable,
+  plan: Plan = {},
+): Promise<ToolResult> {
+  const { call, valid } = runnable;
+  if (call.started?.effect === "unsafe" && !valid.recover) return UNKNOWN;
+  if (!valid.recover) signal.throwIfAborted();
+  const execution = {
+    callId: call.id,
+    idempotencyKey: keyOf(journal.state, runnable),
+    signal,
+    plan: call.started?.plan ?? plan,
+  };
+  try {
+    const running = call.started && valid.recover ? valid.recover(execution) : valid.run(execution);
+    return await unlessAborted(running, signal, runnable.tool.effect === "read" ? 0 : GRACE_MS);
+  } catch (error) {
+    signal.throwIfAborted();
+    return failure(error);
+  }
+}
+
+type Snapshots = Pick<EventData<"tool.finished">, "after" | "unwatched">;
+
+export function recordResult(
+  { runtime, journal }: Work,
+  call: OpenCall,
+  result: ToolResult,
+  snapshots: Snapshots = {},
+): void {
+  const { output: raw, paged, discard, ...facts } = result;
+  // Before the cut, which could otherwise leave half a key standing.
+  const whole = runtime.secrets.redact(
+    result.outcome === "unknown" ? unknownOutcome(raw, call.decision?.reason) : raw,
+  );
+  const { shown, kept } = paged ? { shown: whole, kept: undefined } : headAndTail(whole, call.id);
+  const repeats = repeatsOf(journal.state.calls, call, shown);
+  const warning = paragraphs(
+    call.decision?.edited && editedCall(call.arguments),
+    repeats === REPEATS_TO_WARN && repeatWarning(repeats),
+  );
+  journal.record("tool.finished", {
+    call: call.id,
+    tool: call.name,
+    ...facts,
+    output: shown,
+    full: kept === undefined ? undefined : journal.keep(kept),
+    warning: warning || undefined,
+    ...snapshots,
+  });
+  if (discard) journal.whenDurable(discard);
+}

@@ -1,0 +1,135 @@
+import { rmSync } from "node:fs";
+import { RefoldError } from "../errors.js";
+import type { RunEvent } from "../events/index.js";
+import { decode, type StoredEvent } from "../events/stored.js";
+import { type Replayed, type ReplayOptions, replay } from "../state/replay.js";
+import type { RunStatus, RunSummary } from "../state/result.js";
+import { readCheckpoint } from "../store/checkpoints.js";
+import { readContent } from "../store/content.js";
+import { deleteStream, readEvents, readPages } from "../store/events.js";
+import { idsStartingWith, readRun, readRuns } from "../store/runs.js";
+import type { Store } from "../store/store.js";
+import { isRunId, loadRun, noSuchRun } from "./load.js";
+import type { Runtime } from "./runtime.js";
+import { shellOf } from "./toolbox.js";
+
+export interface ListOptions {
+  status?: RunStatus;
+  /** Part of the id, or of the task's first 1,500 characters, in any case. */
+  search?: string;
+  /** The default is 50. */
+  limit?: number;
+  /** The id of the last run on the page before. */
+  after?: string;
+}
+
+export async function expectRun(store: Store, id: string): Promise<RunSummary> {
+  const summary = isRunId(id) ? await readRun(store, id) : undefined;
+  if (!summary) throw noSuchRun(id);
+  return summary;
+}
+
+/** Newest first. */
+export async function listRuns(
+  store: Store,
+  { status, search, limit = 50, after }: ListOptions,
+): Promise<RunSummary[]> {
+  if (!Number.isInteger(limit) || limit < 1)
+    throw new RefoldError("invalid_input", "limit must be a whole number from 1 up.");
+  // Whether a run has a driver is not in the store, so those two statuses are told apart here.
+  const filter = {
+    status: status === "interrupted" ? "running" : status,
+    open: status && OPEN.includes(status),
+    search,
+    limit,
+  };
+  const found: RunSummary[] = [];
+  for (let last = after === undefined ? undefined : await expectRun(store, after); found.length < limit; ) {
+    const page = await readRuns(store, { ...filter, after: last });
+    for (const run of page) {
+      const abandoned = run.status === "running" && !(await store.backend.isHeld(run.id));
+      const shown: RunSummary = abandoned ? { ...run, status: "interrupted" } : run;
+      if (!status || shown.status === status) found.push(shown);
+    }
+    if (page.length < limit) break;
+    last = page.at(-1);
+  }
+  return found.slice(0, limit);
+}
+
+const OPEN: RunStatus[] = ["queued", "running", "interrupted", "waiting"];
+
+/** An id as people type it: whole, a unique prefix, or `last`. */
+export async function resolveId(store: Store, typed: string): Promise<string> {
+  if (typed === "last") {
+    const [newest] = await readRuns(store, { limit: 1 });
+    if (!newest)
+      throw new RefoldError(
+        "run_not_found",
+        'This store has no runs yet. Start one with `refold run "task"`.',
+      );
+    return newest.id;
+  }
+  const [first, ...others] = isRunId(typed) ? await idsStartingWith(store, typed, 4) : [];
+  if (first === undefined) throw noSuchRun(typed);
+  if (first === typed || others.length === 0) return first;
+  throw new RefoldError(
+    "ambiguous_id",
+    `More than one run starts with ${typed}: ${[first, ...others].join(", ")}. Type more of the id.`,
+  );
+}
+
+export async function replayRun(
+  store: Store,
+  id: string,
+  options: Omit<ReplayOptions, "checkpoint"> = {},
+): Promise<Replayed> {
+  await expectRun(store, id);
+  const checkpoint = await readCheckpoint(store, id);
+  return replay(readPages(store, id), (digest) => readContent(store, digest), { ...options, checkpoint });
+}
+
+export async function deleteRun(runtime: Runtime, id: string): Promise<void> {
+  const deleted = await runtime.drivers.holding(id, async () => {
+    await expectRun(runtime.store, id);
+    // A log that no longer folds can still be deleted.
+    const loaded = await loadRun(runtime.store, id).catch(() => undefined);
+    await runtime.store.backend.run(deleteStream(id));
+    if (loaded) rmSync(shellOf(runtime, loaded.state).spools, { recursive: true, force: true });
+    return undefined;
+  });
+  if (!deleted) throw new RefoldError("run_active", `Run ${id} is being driven. Cancel it first.`);
+}
+
+/** Every run's new events, from any process, in each run's order. This engine's own come without delay. */
+export function subscribe(store: Store, listener: (event: RunEvent) => void): () => void {
+  let backlog: Promise<void> | undefined;
+  let listening = true;
+  const tell = (stored: StoredEvent): void => {
+    try {
+      if (listening) listener(decode(stored));
+    } catch (error) {
+      // A listener's fault must not stop a run.
+      process.emitWarning(error instanceof Error ? error : String(error));
+    }
+  };
+  const stop = store.listen((notice) => {
+    if (notice.kind !== "appended" || !isRunId(notice.stream)) return;
+    if (notice.events && !backlog) return notice.events.forEach(tell);
+    const caughtUp = (backlog ?? Promise.resolve())
+      .then(async () => {
+        for await (const stored of notice.events ??
+          readEvents(store, notice.stream, { after: notice.from - 1, through: notice.to }))
+          tell(stored);
+      })
+      .catch(() => {})
+      .then(() => {
+        if (backlog === caughtUp) backlog = undefined;
+      });
+    backlog = caughtUp;
+  });
+  return () => {
+    listening = false;
+    stop();
+  };
+}

@@ -1,0 +1,115 @@
+import { codeOf } from "../../errors.js";
+import type { OpenCall } from "../../state/views/calls.js";
+import { failure, type Plan, Stop, type ToolResult } from "../../tools/tool.js";
+import { examine, execute, type Runnable, recordResult, recordStart, UNKNOWN } from "../calls.js";
+import { NO_TURN, snapshot, takeTurn } from "../files.js";
+import { NOT_RUN } from "../prompts/step.js";
+import type { Work } from "./effect.js";
+import { stopVerifying } from "./verify.js";
+
+const READS_AT_ONCE = 16;
+
+/** Deals with the next open call, and with the reads that directly follow a read. */
+export async function callTools(work: Work): Promise<void> {
+  const [next, ...later] = work.journal.state.calls.open as [OpenCall, ...OpenCall[]];
+  const verdict = await examine(work, next);
+  work.signal.throwIfAborted();
+  if (verdict.is === "settled") return recordResult(work, next, verdict.result);
+  if (verdict.is === "asking") return askForApproval(work, next, later);
+  return isPlainRead(verdict) ? runReads(work, verdict, later) : runAlone(work, verdict);
+}
+
+function isPlainRead({ tool }: Runnable): boolean {
+  return tool.effect === "read" && !tool.writesFiles;
+}
+
+function ask({ journal }: Work, call: OpenCall, kind: "approval" | "unknown"): void {
+  journal.record("approval.requested", { call: call.id, kind, tool: call.name, input: call.arguments });
+}
+
+/** All of a reply's questions are asked together, so that a person is needed once. */
+async function askForApproval(work: Work, next: OpenCall, later: OpenCall[]): Promise<void> {
+  const asking = [next];
+  for (const call of later) {
+    if (!call.question && (await examine(work, call)).is === "asking") asking.push(call);
+  }
+  for (const call of asking) ask(work, call, "approval");
+}
+
+async function runReads(work: Work, first: Runnable, later: OpenCall[]): Promise<void> {
+  const reads = [first];
+  for (const call of later.slice(0, READS_AT_ONCE - 1)) {
+    const verdict = call.question && !call.decision ? undefined : await examine(work, call);
+    if (verdict?.is !== "runnable" || !isPlainRead(verdict)) break;
+    reads.push(verdict);
+  }
+  for (const read of reads) if (!read.call.started) recordStart(work, read);
+  await work.journal.commit();
+  // Recorded in the order of the calls, so that the next request does not depend on a race.
+  const results = await Promise.all(reads.map((read) => execute(work, read)));
+  for (const [index, { call }] of reads.entries()) recordResult(work, call, results[index] as ToolResult);
+}
+
+async function runAlone(work: Work, runnable: Runnable): Promise<void> {
+  const { call, tool, valid } = runnable;
+  const { journal } = work;
+  const writes = tool.writesFiles && journal.state.run.settings.workspace !== undefined;
+  // The result of an earlier call must not hang on how long a snapshot takes.
+  if (writes && journal.state.calls.repeats > 0) await journal.commit();
+  const release = writes ? await takeTurn(work) : undefined;
+  if (writes && !release && !call.started) return recordResult(work, call, NO_TURN);
+  try {
+    let plan: Plan | undefined;
+    if (!call.started) {
+      const before = writes ? await snapshot(work) : undefined;
+      work.signal.throwIfAborted();
+      try {
+        plan = valid.plan?.();
+      } catch (error) {
+        if (codeOf(error) === "ENOSPC") throw error;
+        return recordResult(work, call, failure(error));
+      }
+      recordStart(work, runnable, { plan, before });
+    }
+    await journal.commit();
+    const result = await execute(work, runnable, plan);
+    if (result.outcome === "unknown" && journal.state.run.settings.onUnknown === "wait")
+      return ask(work, call, "unknown");
+    recordResult(
+      work,
+      call,
+      result,
+      writes ? { after: await snapshot(work), unwatched: call.started && true } : {},
+    );
+  } finally {
+    release?.();
+  }
+}
+
+/** Gives every open call its one result. It starts nothing, and needs none of the user's tools. */
+export async function stopCalls(work: Work): Promise<void> {
+  const { journal } = work;
+  const stopping: Work = { ...work, signal: AbortSignal.abort(new Stop("cancelled")) };
+  await journal.commit();
+  await stopVerifying(stopping);
+  for (const call of journal.state.calls.open) {
+    const { started } = call;
+    const result = started && started.effect !== "read" ? await stopStarted(stopping, call) : CANCELLED;
+    recordResult(
+      work,
+      call,
+      result,
+      started?.before === undefined ? {} : { after: await snapshot(work), unwatched: true },
+    );
+  }
+  journal.record("step.stopped", {});
+}
+
+const CANCELLED: ToolResult = { outcome: "cancelled", output: NOT_RUN };
+
+async function stopStarted(stopping: Work, call: OpenCall): Promise<ToolResult> {
+  // Only a call with a plan can be found again.
+  const verdict = call.started?.plan && (await examine(stopping, call));
+  if (verdict?.is !== "runnable") return UNKNOWN;
+  return execute(stopping, verdict).catch(() => UNKNOWN);
+}

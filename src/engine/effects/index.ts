@@ -1,0 +1,48 @@
+import { analyze } from "./analyze.js";
+import { callTools, stopCalls } from "./call-tools.js";
+import { cleanUp } from "./cleanup.js";
+import { compact } from "./compact.js";
+import type { Effect } from "./effect.js";
+import { evolve } from "./evolve.js";
+import { finalize, prepare } from "./lifecycle.js";
+import {
+  abandonTurn,
+  askModel,
+  backOff,
+  beginTurn,
+  correctModel,
+  restartTurn,
+  rideOut,
+  useNextKey,
+  useNextModel,
+} from "./model-turn.js";
+import { endPhase, startPhase } from "./phases.js";
+import { selectSkills } from "./select-skills.js";
+import { verify } from "./verify.js";
+
+/** Every `meta.effect` of the machines. Old runs keep their charts, so a released name stays for good. */
+export const EFFECTS: Record<string, Effect | undefined> = {
+  prepare,
+  selectSkills,
+  startPhase,
+  endPhase,
+  cleanUp,
+  finalize,
+  analyze,
+  evolve,
+
+  beginTurn,
+  callTools,
+  stopCalls,
+  verify,
+  compact,
+
+  askModel,
+  correctModel,
+  backOff,
+  useNextKey,
+  useNextModel,
+  rideOut,
+  restartTurn,
+  abandonTurn,
+};

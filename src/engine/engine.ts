@@ -1,0 +1,101 @@
+import type { RunEvent } from "../events/index.js";
+import type { Model } from "../models/model.js";
+import type { RunResult, RunSummary } from "../state/result.js";
+import { sql } from "../store/backend.js";
+import { idsWithWork } from "../store/runs.js";
+import { deleteRun, expectRun, type ListOptions, listRuns, replayRun, subscribe } from "./catalogue.js";
+import {
+  type ApproveOptions,
+  approve,
+  cancel,
+  type Decision,
+  type DenyOptions,
+  deny,
+  resumeRun,
+  steer,
+  switchModel,
+} from "./control.js";
+import type { EngineOptions, ResumeOptions, StartOptions } from "./options.js";
+import { type Run, runHandle } from "./run.js";
+import { createRuntime, type Runtime } from "./runtime.js";
+import { type Started, startRun } from "./start.js";
+import { type ForkOptions, forkRun } from "./time-travel/fork.js";
+
+/** Starts and controls the runs of one store. Whatever a method reports as done is durable. */
+export interface Engine {
+  /** Resolves once the run is stored, and drives it in the background. */
+  start<Output = unknown>(options: StartOptions<Output>): Promise<Run<Output>>;
+  /** A run to watch. It does not drive it. */
+  get(id: string): Promise<Run>;
+  /** Newest first. */
+  list(options?: ListOptions): Promise<RunSummary[]>;
+  /** Calls the listener with every run's new events. Returns what stops that. */
+  subscribe(listener: (event: RunEvent) => void): () => void;
+  /** Drives a run on under its recorded settings, or follows it if someone else does. Options are recorded as a change. */
+  resume(id: string, options?: ResumeOptions & Decision): Promise<Run>;
+  /** Resumes every run that is interrupted, queued or due. One that cannot be resumed says why in its `result()`. */
+  resumeAll(): Promise<Run[]>;
+  /** Folds the log again, with no model and no tool, and checks it. It throws `replay_diverged` at a mismatch. */
+  replay(id: string, options?: { at?: number }): Promise<RunResult>;
+  /** Starts a new run from one of this run's events, with the files as they were. */
+  fork(id: string, options?: ForkOptions): Promise<Run>;
+  approve(id: string, options?: ApproveOptions): Promise<Run>;
+  deny(id: string, options?: DenyOptions): Promise<Run>;
+  cancel(id: string, options?: Decision): Promise<Run>;
+  /** Adds a message from the user, which the model sees at its next turn. */
+  steer(id: string, text: string, options?: Decision): Promise<Run>;
+  /** Selects another model, and abandons a turn in flight. */
+  switchModel(id: string, model: string | Model, options?: Decision): Promise<Run>;
+  /** Removes a run that no one drives. */
+  delete(id: string): Promise<void>;
+  /** Stops this engine's runs, leaves them resumable, and closes the store. */
+  close(): Promise<void>;
+}
+
+/** Opens a store, creating it if need be. Other processes may use the same store at the same time. */
+export async function openEngine(options: EngineOptions = {}): Promise<Engine> {
+  const runtime = await createRuntime(options);
+  const engine = engineOf(runtime);
+  await runtime.store.query(sql("SELECT 1")).catch(async (error) => {
+    await engine.close();
+    throw error;
+  });
+  return engine;
+}
+
+export function engineOf(runtime: Runtime): Engine {
+  const { store, drivers, clock } = runtime;
+  const handle = <Output>({ id, shift }: Started): Run<Output> => runHandle(runtime, id, shift);
+  let closing: Promise<void> | undefined;
+  return {
+    start: async (options) => handle(await startRun(runtime, options ?? {})),
+    get: async (id) => handle({ id: (await expectRun(store, id)).id, shift: drivers.shiftOf(id) }),
+    list: (options = {}) => listRuns(store, options),
+    subscribe: (listener) => subscribe(store, listener),
+    resume: async (id, options = {}) => handle(await resumeRun(runtime, id, options)),
+    async resumeAll() {
+      const runs: Run[] = [];
+      for (const id of await idsWithWork(store, clock.now())) {
+        if (await store.backend.isHeld(id)) continue;
+        const resuming = resumeRun(runtime, id, {});
+        const done = resuming.then(({ shift }) => shift?.done);
+        done.catch(() => {});
+        await resuming.catch(() => {});
+        runs.push(handle({ id, shift: { done } }));
+      }
+      return runs;
+    },
+    replay: async (id, { at } = {}) => (await replayRun(store, id, { at })).result,
+    fork: async (id, options = {}) => handle(await forkRun(runtime, id, options)),
+    approve: async (id, options = {}) => handle(await approve(runtime, id, options)),
+    deny: async (id, options = {}) => handle(await deny(runtime, id, options)),
+    cancel: async (id, options = {}) => handle(await cancel(runtime, id, options)),
+    steer: async (id, text, options = {}) => handle(await steer(runtime, id, text, options)),
+    switchModel: async (id, model, options = {}) => handle(await switchModel(runtime, id, model, options)),
+    delete: (id) => deleteRun(runtime, id),
+    close() {
+      closing ??= drivers.close().then(() => store.backend.close());
+      return closing;
+    },
+  };
+}

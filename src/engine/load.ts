@@ -1,0 +1,54 @@
+import { RefoldError } from "../errors.js";
+import { decode } from "../events/stored.js";
+import { thaw } from "../state/checkpoint.js";
+import { emptyState, fold, type RunState } from "../state/fold.js";
+import { chartsOf, noSuchEvent } from "../state/replay.js";
+import { readCheckpoint } from "../store/checkpoints.js";
+import { readContent } from "../store/content.js";
+import { readEvent, readPages } from "../store/events.js";
+import type { Store } from "../store/store.js";
+
+export interface Loaded {
+  state: RunState;
+  /** The hash of the last event. */
+  hash: string;
+  /** The event that the checkpoint stands at, or 0. */
+  checkpointSeq: number;
+}
+
+/** No space, slash or control character, so that an id is one word in a command and one part of a URL. */
+const RUN_ID = /^[\p{L}\p{N}_][\p{L}\p{N}_.:@=+-]{0,127}$/u;
+
+export function isRunId(id: unknown): id is string {
+  return typeof id === "string" && RUN_ID.test(id) && id !== "last";
+}
+
+export function noSuchRun(id: string): RefoldError {
+  return new RefoldError(
+    "run_not_found",
+    `There is no run ${id} in this store. \`refold list\` shows those there are.`,
+  );
+}
+
+/** A run's state now, or after event `at`. It reads the checkpoint and the events after it. */
+export async function loadRun(store: Store, id: string, at?: number): Promise<Loaded> {
+  const first = isRunId(id) ? await readEvent(store, id, 1) : undefined;
+  if (!first) throw noSuchRun(id);
+  if (at !== undefined && !(Number.isInteger(at) && at >= 1 && at < 2 ** 31)) {
+    throw noSuchEvent(at, (await loadRun(store, id)).state.seq);
+  }
+  const charts = await chartsOf(first, (digest) => readContent(store, digest));
+  const latest = await readCheckpoint(store, id);
+  const checkpoint = latest && latest.seq <= (at ?? latest.seq) ? latest : undefined;
+
+  let state = checkpoint ? thaw(checkpoint.json, charts) : emptyState(charts);
+  let hash = checkpoint?.hash ?? "";
+  for await (const page of readPages(store, id, { after: state.seq, through: at })) {
+    for (const stored of page) {
+      state = fold(state, decode(stored)).state;
+      hash = stored.hash;
+    }
+  }
+  if (at !== undefined && state.seq !== at) throw noSuchEvent(at, state.seq);
+  return { state, hash, checkpointSeq: checkpoint?.seq ?? 0 };
+}

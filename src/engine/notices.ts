@@ -1,0 +1,42 @@
+import type { Notice } from "../store/backend.js";
+import type { Store } from "../store/store.js";
+
+/** Remembers notices about one stream, so that none slips by between a look at the store and a wait. */
+export class Watch {
+  #heard = false;
+  #wake = (): void => {};
+  readonly stop: () => void;
+
+  constructor(store: Store, stream: string, kinds?: Notice["kind"][]) {
+    this.stop = store.listen((notice) => {
+      if (notice.stream !== stream || (kinds && !kinds.includes(notice.kind))) return;
+      this.#heard = true;
+      this.#wake();
+    });
+  }
+
+  /** Returns at a notice, after `pollMs` or on abort, and says whether there was a notice. */
+  async next(pollMs: number, signal?: AbortSignal): Promise<boolean> {
+    if (!this.#heard && !signal?.aborted) {
+      await new Promise<void>((resolve) => {
+        const wake = (): void => {
+          clearTimeout(timer);
+          signal?.removeEventListener("abort", wake);
+          resolve();
+        };
+        const timer = setTimeout(wake, pollMs);
+        signal?.addEventListener("abort", wake);
+        this.#wake = wake;
+      });
+    }
+    const heard = this.#heard;
+    this.#heard = false;
+    return heard;
+  }
+}
+
+export async function nextNotice(store: Store, stream: string, pollMs: number): Promise<void> {
+  const watch = new Watch(store, stream);
+  await watch.next(pollMs);
+  watch.stop();
+}

@@ -1,0 +1,87 @@
+import { z } from "zod";
+import { describeIssues, RefoldError } from "../errors.js";
+import type { EventData } from "../events/index.js";
+import type { ToolCall } from "../events/model.js";
+import { jsonObject, tokens } from "../events/shapes.js";
+import { LIMITS } from "../limits.js";
+import { ModelFailure, type ModelReply } from "../models/model.js";
+import { objectInText, readArguments } from "../models/structured.js";
+import { claimsCompletion, isBlank } from "../state/answer.js";
+import { callId } from "../state/views/calls.js";
+import type { Work } from "./effects/effect.js";
+import { CUT_OFF_FEEDBACK } from "./prompts/step.js";
+import { untriedModel } from "./routes.js";
+
+/** A model object is the user's code, so what it returns is checked like any other input. */
+const modelReply = z.object({
+  text: z.string().nullish(),
+  toolCalls: z
+    .array(z.object({ name: z.string(), arguments: z.unknown().optional(), opaque: jsonObject.optional() }))
+    .nullish(),
+  reasoning: z.string().optional(),
+  opaque: jsonObject.optional(),
+  cut: z.boolean().optional(),
+  usage: tokens.optional(),
+});
+
+type Checked = Omit<EventData<"model.replied">, "model" | "calls"> & { calls: Omit<ToolCall, "id">[] };
+
+export function checkReply(reply: ModelReply): Checked {
+  const parsed = modelReply.safeParse(reply);
+  if (!parsed.success)
+    throw new RefoldError(
+      "invalid_reply",
+      `The model object returned an invalid reply: ${describeIssues(parsed.error)}`,
+    );
+  const { text, toolCalls, cut, ...rest } = parsed.data;
+  const calls = (toolCalls ?? []).map(({ name, arguments: raw, opaque }) => ({
+    name,
+    ...readArguments(raw),
+    opaque,
+  }));
+  const checked = { text: text ?? "", calls, cut: cut || undefined, ...rest };
+  if (JSON.stringify(checked).length > 2 * LIMITS.replyChars) {
+    throw new ModelFailure("format", `The reply passed the limit of ${LIMITS.replyChars} characters.`);
+  }
+  return checked;
+}
+
+/** What the log says of a reply. It throws a `ModelFailure` for one that must not become a step. */
+export async function recordOfReply(work: Work, reply: ModelReply): Promise<EventData<"model.replied">> {
+  const checked = checkReply(reply);
+  const { text, cut, usage, reasoning } = checked;
+  const { state } = work.journal;
+  if (cut && (checked.calls.length > 0 || isBlank(checked))) {
+    throw new ModelFailure("format", "The reply hit its length limit before it was whole.", {
+      feedback: CUT_OFF_FEEDBACK,
+      usage,
+      reasoning,
+    });
+  }
+  if (isBlank(checked) && untriedModel(state) !== undefined)
+    throw new ModelFailure("empty", "The reply was empty.", { usage, reasoning });
+
+  const { finishTool } = state.phase;
+  const made =
+    checked.calls.length === 0 && finishTool && !cut
+      ? await finishInText(work, finishTool, text)
+      : checked.calls;
+  const calls = made.map((call, index) => ({ id: callId(state.calls.count + index + 1), ...call }));
+  const final = finishTool
+    ? calls.some((call) => call.name === finishTool)
+    : claimsCompletion(text) ||
+      (state.run.settings.completion === "reply" && calls.length === 0 && !isBlank(checked));
+  return { model: state.turn.route?.model ?? "", ...checked, calls, final: (final && !cut) || undefined };
+}
+
+/** The JSON that the finish tool takes counts as a call of it, if it stands in the text instead. */
+async function finishInText({ toolbox }: Work, name: string, text: string): Promise<Checked["calls"]> {
+  const input = objectInText(text);
+  const fits =
+    input &&
+    (await toolbox
+      .get(name)
+      .check(input)
+      .catch(() => undefined));
+  return input && fits ? [{ name, arguments: input }] : [];
+}

@@ -1,0 +1,146 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { RefoldError } from "../errors.js";
+import type { Draft } from "../events/index.js";
+import { type Settings, settings } from "../events/settings.js";
+import { jsonObject } from "../events/shapes.js";
+import { accepts, type RunState } from "../state/fold.js";
+import { hasEnded, pending } from "../state/next.js";
+import { isUndecided } from "../state/views/calls.js";
+import { FALLBACK, isToldToWait } from "../state/waiting.js";
+import type { Runtime } from "./runtime.js";
+
+const by = z.string();
+
+/** What can be asked of a run. Items wait in the store, so a released shape stays readable. */
+const request = z.discriminatedUnion("kind", [
+  z.object({
+    kind: z.literal("approve"),
+    by,
+    calls: z.array(z.string()),
+    always: z.boolean().optional(),
+    arguments: jsonObject.optional(),
+  }),
+  z.object({ kind: z.literal("deny"), by, calls: z.array(z.string()), reason: z.string().optional() }),
+  z.object({ kind: z.literal("cancel"), by }),
+  z.object({ kind: z.literal("steer"), by, text: z.string() }),
+  z.object({ kind: z.literal("resume"), by, changes: settings.partial() }),
+]);
+export type Request = z.infer<typeof request>;
+type Of<Kind extends Request["kind"]> = Extract<Request, { kind: Kind }>;
+
+export function parseRequest(item: string): Request {
+  const parsed = request.safeParse(JSON.parse(item));
+  if (parsed.success) return parsed.data;
+  throw new RefoldError(
+    "invalid_input",
+    "The process that drives the run does not understand this request. Upgrade it.",
+  );
+}
+
+/** The events that a request makes of this state. It throws the reason if the request comes too late. */
+export function decide({ clock }: Pick<Runtime, "clock">, state: RunState, request: Request): Draft[] {
+  switch (request.kind) {
+    case "approve":
+      return approve(state, request);
+    case "deny":
+      return asked(state, request.calls).map((call) => ({
+        type: "approval.denied",
+        data: { call, by: request.by, reason: request.reason },
+      }));
+    case "cancel":
+      return cancel(state, request);
+    case "steer":
+      return steer(state, request);
+    case "resume":
+      return resume(state, request, clock.now());
+  }
+}
+
+/** The ids that `approve` and `deny` can name now. */
+export function questionsOf(state: RunState): string[] {
+  if (pending(state).waitsFor === FALLBACK) return [FALLBACK];
+  return state.run.stop ? [] : state.calls.open.filter(isUndecided).map((call) => call.id);
+}
+
+function asked(state: RunState, calls: string[]): string[] {
+  const open = questionsOf(state);
+  const stray = calls.find((call) => !open.includes(call));
+  if (calls.length > 0 && stray === undefined) return calls;
+  const what =
+    stray === undefined ? "no decision" : `no decision on ${stray}; it may have been decided already`;
+  const others = open.length > 0 ? ` It waits for one on ${open.join(", ")}.` : "";
+  throw new RefoldError("not_waiting", `Run ${state.run.id} waits for ${what}.${others}`);
+}
+
+function grantsFor(state: RunState, by: string, covers: (tool: string, call: string) => boolean): Draft[] {
+  return state.calls.open
+    .filter(
+      (call) =>
+        questionsOf(state).includes(call.id) && call.question === "approval" && covers(call.name, call.id),
+    )
+    .map((call) => ({ type: "approval.granted", data: { call: call.id, by } }));
+}
+
+function approve(state: RunState, { calls, by, always, arguments: edited }: Of<"approve">): Draft[] {
+  const granted = asked(state, calls).map(
+    (call): Draft => ({ type: "approval.granted", data: { call, by, always, arguments: edited } }),
+  );
+  const tools = state.calls.open.filter((call) => always && calls.includes(call.id)).map((call) => call.name);
+  return [...granted, ...grantsFor(state, by, (tool, call) => tools.includes(tool) && !calls.includes(call))];
+}
+
+function tooLate({ run }: RunState): RefoldError {
+  const status = run.outcome ? ` (${run.outcome.status})` : "";
+  return new RefoldError(
+    "run_ended",
+    `Run ${run.id} has already finished${status}. Start a new run, or fork this one.`,
+  );
+}
+
+function cancel(state: RunState, { by }: Of<"cancel">): Draft[] {
+  if (state.run.stop?.code === "cancelled" || state.run.outcome?.status === "cancelled") return [];
+  const cancelled: Draft = { type: "run.cancelled", data: { by } };
+  if (!accepts(state, cancelled)) throw tooLate(state);
+  return [cancelled];
+}
+
+function steer(state: RunState, { text, by }: Of<"steer">): Draft[] {
+  const { effect } = pending(state);
+  if (state.run.outcome || state.run.stop || effect === "endPhase" || effect === "finalize")
+    throw tooLate(state);
+  return [{ type: "run.steered", data: { text, by } }];
+}
+
+function resume(state: RunState, request: Of<"resume">, now: number): Draft[] {
+  if (hasEnded(state)) return [];
+  const { by } = request;
+  const differs = ([name, value]: [string, unknown]): boolean =>
+    !isDeepStrictEqual(value, state.run.settings[name as keyof Settings]);
+  const changes: Partial<Settings> = Object.fromEntries(Object.entries(request.changes).filter(differs));
+  const changed = Object.keys(changes).length > 0;
+  const drafts: Draft[] = changed ? [{ type: "settings.changed", data: { changes, by } }] : [];
+
+  // During a fallback, the selected model is not the active one, and choosing it again is a switch too.
+  const { model } = request.changes;
+  const isInTurn = state.stack.at(-1)?.machine.id === "model-call";
+  const switches =
+    model !== undefined &&
+    isInTurn &&
+    !state.run.outcome &&
+    (changes.model !== undefined || model !== state.turn.route?.model);
+  const resumed: Draft = { type: "run.resumed", data: {} };
+  if (accepts(state, resumed)) {
+    if (changed || !isToldToWait(state, now)) drafts.push(resumed);
+  } else if (switches) {
+    const switched: Draft = { type: "model.switched", data: { model, by } };
+    if (!accepts(state, switched)) {
+      throw new RefoldError(
+        "too_many_switches",
+        "The model has been switched too often in this turn. Let the turn end first.",
+      );
+    }
+    drafts.push(switched);
+  }
+  return request.changes.yes ? [...drafts, ...grantsFor(state, by, () => true)] : drafts;
+}

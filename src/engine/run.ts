@@ -1,0 +1,112 @@
+import type { RunEvent } from "../events/index.js";
+import { decode } from "../events/stored.js";
+import type { RunState } from "../state/fold.js";
+import { CallList, type RunResult, resultOf } from "../state/result.js";
+import { lastSeq, readEvents, readPages } from "../store/events.js";
+import type { Store } from "../store/store.js";
+import type { Shift } from "./drivers.js";
+import { loadRun, noSuchRun } from "./load.js";
+import { Watch } from "./notices.js";
+import type { Runtime } from "./runtime.js";
+
+export interface EventsOptions {
+  /** Go on through waits and interruptions, until the run ends. */
+  follow?: boolean;
+  /** Start after this `seq`. */
+  after?: number;
+  /** Ends the iteration, and leaves the run alone. */
+  signal?: AbortSignal;
+}
+
+/** A run, whichever process drives it. */
+export interface Run<Output = unknown> {
+  readonly id: string;
+  /** The run's events from its first, until it ends or waits. Each is durable before it is shown. */
+  events(options?: EventsOptions): AsyncIterable<RunEvent>;
+  /** Settles when the run ends, waits, or has no driver. A run that failed is a result, not a rejection. */
+  result(): Promise<RunResult<Output>>;
+  /** As `result`, but it settles at `run.finalized`, before analysis. */
+  outcome(): Promise<RunResult<Output>>;
+  /** Where the run stands now, or stood after event `at`. It never waits. */
+  show(options?: { at?: number }): Promise<RunResult<Output>>;
+}
+
+/** How soon the death of another process's driver is noticed. */
+const POLL_MS = 250;
+
+export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): Run<Output> {
+  const { store } = runtime;
+  const show = (options: { at?: number } = {}): Promise<RunResult<Output>> =>
+    showRun(store, id, options.at) as Promise<RunResult<Output>>;
+  /** It throws what broke off this engine's work on the run. */
+  const isDriven = async (): Promise<boolean> => {
+    if (await store.backend.isHeld(id)) return true;
+    await shift?.done;
+    return false;
+  };
+
+  async function* events({ follow, after = 0, signal }: EventsOptions = {}): AsyncGenerator<RunEvent> {
+    const watch = new Watch(store, id);
+    try {
+      // From the event before, since that one may have been the last.
+      for (let seq = Math.max(0, after - 1); !signal?.aborted; await watch.next(POLL_MS, signal)) {
+        // Asked first, so that the read below takes in all that a driver which has left wrote.
+        const driven = await store.backend.isHeld(id);
+        for await (const stored of readEvents(store, id, { after: seq })) {
+          seq = stored.seq;
+          if (seq > after) yield decode(stored);
+          if (stored.type === "run.ended" || signal?.aborted) return;
+        }
+        if (driven) continue;
+        await shift?.done;
+        if (!follow) return;
+        if ((await lastSeq(store, id)) === 0) throw noSuchRun(id);
+      }
+    } finally {
+      watch.stop();
+    }
+  }
+
+  return {
+    id,
+    events,
+    show,
+    async result() {
+      const watch = new Watch(store, id, ["released"]);
+      try {
+        await shift?.done;
+        while (await isDriven()) await watch.next(POLL_MS);
+      } finally {
+        watch.stop();
+      }
+      return show();
+    },
+    async outcome() {
+      const { state } = await loadRun(store, id);
+      if (!state.run.outcome) {
+        for await (const event of events({ after: state.seq })) if (event.type === "run.finalized") break;
+      }
+      return show();
+    },
+  };
+}
+
+export async function showRun(store: Store, id: string, at?: number): Promise<RunResult> {
+  const wasDriven = await store.backend.isHeld(id);
+  const { state } = await loadRun(store, id, at);
+  const result = await resultFrom(store, id, state);
+  const abandoned =
+    at === undefined && result.status === "running" && !wasDriven && !(await store.backend.isHeld(id));
+  return abandoned ? { ...result, status: "interrupted" } : result;
+}
+
+async function resultFrom(store: Store, id: string, state: RunState): Promise<RunResult> {
+  const calls = new CallList();
+  if (state.calls.count > 0) {
+    for await (const page of readPages(store, id, { through: state.seq, types: CallList.EVENT_TYPES })) {
+      for (const stored of page) calls.add(decode(stored));
+    }
+  }
+  // A fork's first events are its parent's, id and all.
+  return { ...resultOf(state, calls.list()), id };
+}

@@ -1,0 +1,133 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import type { z } from "zod";
+import { type Clock, systemClock } from "../clock.js";
+import { RefoldError } from "../errors.js";
+import { httpUrl, type RunOptions } from "../events/settings.js";
+import { sha256 } from "../events/stored.js";
+import { Cooldowns } from "../models/cooldowns.js";
+import type { Model } from "../models/model.js";
+import { DEFAULT_KEY, Router } from "../models/router.js";
+import { CHARTS, type Charts } from "../state/charts.js";
+import { openStore, type Store } from "../store/store.js";
+import { defineTool, type ToolDefinition } from "../tools/define.js";
+import { CONFIG_FILE } from "../tools/scope.js";
+import { realPath } from "../workspace/paths.js";
+import { Drivers } from "./drivers.js";
+import { type EngineOptions, engineOptions, parseOptions } from "./options.js";
+import { Secrets } from "./secrets.js";
+import { RESERVED_TOOL_NAMES } from "./toolbox.js";
+
+/** What one open engine has at hand. */
+export interface Runtime {
+  store: Store;
+  clock: Clock;
+  /** The machines that new runs start with. */
+  charts: Charts;
+  drivers: Drivers;
+  router: Router;
+  cooldowns: Cooldowns;
+  secrets: Secrets;
+  tools: Map<string, ToolDefinition>;
+  defaults: RunOptions;
+  /** The default server as this engine was told it, if it was. */
+  baseUrl: string | undefined;
+  hasDefaultKey: boolean;
+  allowedModels: string[] | undefined;
+  /** Real paths that file tools may not write. */
+  guarded: string[];
+  /** The zod schemas of runs started here, by id. They can say more than the recorded JSON Schema. */
+  outputSchemas: Map<string, z.ZodType>;
+  onText: EngineOptions["onText"];
+  inspect: EngineOptions["inspect"];
+}
+
+/** What the command line and the simulation set, and users of the library do not. */
+export interface Internals {
+  store?: Store;
+  clock?: Clock;
+  charts?: Charts;
+  guarded?: string[];
+}
+
+export async function createRuntime(options: EngineOptions, internals: Internals = {}): Promise<Runtime> {
+  const { tools = [], apiKey, onText, inspect, ...plain } = options;
+  const objects: Model[] = [];
+  const parsed = parseOptions(engineOptions, plain, (model) => objects.push(model));
+  const {
+    store: location,
+    baseUrl = baseUrlFromEnvironment(),
+    endpoint = {},
+    providers = {},
+    models,
+    ...defaults
+  } = parsed;
+
+  const variables = Object.values(providers).flatMap((provider) => provider.keys ?? []);
+  const keys = Object.fromEntries(
+    [DEFAULT_KEY, ...variables].map((name) => [name, process.env[name]?.trim()]),
+  );
+  const secrets = new Secrets({ ...keys, ...(apiKey && { apiKey }) });
+  if (apiKey) keys[DEFAULT_KEY] = apiKey;
+  const toolMap = toolsByName(tools);
+
+  const store = internals.store ?? (await openStore(location ?? defaultStore(process.cwd())));
+  const runtime: Runtime = {
+    store,
+    clock: internals.clock ?? systemClock,
+    charts: internals.charts ?? CHARTS,
+    drivers: new Drivers(() => runtime),
+    router: new Router({ objects, providers, endpoint, keys }),
+    cooldowns: new Cooldowns(store),
+    secrets,
+    tools: toolMap,
+    defaults,
+    baseUrl,
+    hasDefaultKey: Boolean(keys[DEFAULT_KEY]),
+    allowedModels: models,
+    guarded: (internals.guarded ?? []).map(realPath),
+    outputSchemas: new Map(),
+    onText,
+    inspect,
+  };
+  return runtime;
+}
+
+/** The nearest folder, from this one up, that has a config file or is a git checkout. Failing that, this one. */
+export function projectRoot(start: string): string {
+  for (let folder = start; ; folder = dirname(folder)) {
+    if (existsSync(join(folder, CONFIG_FILE)) || existsSync(join(folder, ".git"))) return folder;
+    if (folder === dirname(folder)) return start;
+  }
+}
+
+/** One store a project, outside the project, where an agent's `git clean` cannot reach it. */
+export function defaultStore(cwd: string): string {
+  const root = projectRoot(realPath(resolve(cwd)));
+  const { XDG_STATE_HOME: configured = "" } = process.env;
+  const state = isAbsolute(configured) ? configured : join(homedir(), ".local", "state");
+  return join(state, "refold", `${basename(root).slice(0, 40)}-${sha256(root).slice(0, 12)}`);
+}
+
+function baseUrlFromEnvironment(): string | undefined {
+  const url = process.env.OPENAI_BASE_URL?.trim();
+  if (!url || httpUrl.safeParse(url).success) return url || undefined;
+  throw new RefoldError(
+    "invalid_input",
+    "OPENAI_BASE_URL must be a URL such as http://localhost:8080/v1, with no password in it.",
+  );
+}
+
+function toolsByName(tools: ToolDefinition[]): Map<string, ToolDefinition> {
+  if (!Array.isArray(tools))
+    throw new RefoldError("invalid_tool", "tools must be an array of defineTool() results.");
+  const byName = new Map<string, ToolDefinition>();
+  for (const tool of tools.map(defineTool)) {
+    if (byName.has(tool.name) || RESERVED_TOOL_NAMES.includes(tool.name)) {
+      throw new RefoldError("invalid_tool", `The tool name ${tool.name} is taken. Choose another.`);
+    }
+    byName.set(tool.name, tool);
+  }
+  return byName;
+}

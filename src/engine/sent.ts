@@ -1,0 +1,34 @@
+import { RefoldError } from "../errors.js";
+import type { Route } from "../events/model.js";
+import { wireRequest } from "../models/wire.js";
+import { noSuchEvent } from "../state/replay.js";
+import { requestOf } from "../state/request.js";
+import { lastSeq, readEvents } from "../store/events.js";
+import { loadRun } from "./load.js";
+import type { Runtime } from "./runtime.js";
+
+/**
+ * The latest request up to event `at`: the HTTP body, or what a model object was handed. The messages
+ * and tools come from the log alone. Their form on the wire follows this engine's endpoint settings.
+ */
+export async function sentRequest({ store, router }: Runtime, id: string, at?: number): Promise<object> {
+  const last = await lastSeq(store, id);
+  if (at !== undefined && at > last) throw noSuchEvent(at, last);
+  let seq: number | undefined;
+  for await (const event of readEvents(store, id, { through: at, types: ["model.requested"] }))
+    seq = event.seq;
+  if (seq === undefined)
+    throw new RefoldError(
+      "invalid_input",
+      "The model had not been asked anything by then. Choose a later event.",
+    );
+
+  const { state } = await loadRun(store, id, seq);
+  const route = state.turn.route as Route;
+  const { settings } = state.run;
+  const overHttp =
+    router.providerOf(route.model) !== undefined ||
+    (settings.endpoint && router.usesDefaultEndpoint(route.model));
+  if (!overHttp) return { model: route.model, ...requestOf(state) };
+  return wireRequest(requestOf(state), router.target(route, settings, state.turn.echoReasoning[route.model]));
+}

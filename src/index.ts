@@ -1,0 +1,13 @@
+export type { ListOptions } from "./engine/catalogue.js";
+export type { ApproveOptions, DenyOptions } from "./engine/control.js";
+export { type Engine, openEngine } from "./engine/engine.js";
+export type { EngineOptions, ResumeOptions, StartOptions } from "./engine/options.js";
+export type { Run } from "./engine/run.js";
+export type { ForkOptions } from "./engine/time-travel/fork.js";
+export { RefoldError } from "./errors.js";
+export type { RunEvent } from "./events/index.js";
+export type { Model, ModelReply } from "./models/model.js";
+export type { ModelRequest } from "./state/request.js";
+export type { RunResult, RunStatus, RunSummary } from "./state/result.js";
+export { defineTool, type ToolContext, type ToolDefinition } from "./tools/define.js";
+export { FatalToolError } from "./tools/tool.js";
