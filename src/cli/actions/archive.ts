@@ -1,0 +1,54 @@
+import { createReadStream, createWriteStream, mkdtempSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { importFile } from "../../engine/archive/import.js";
+import { exportLines } from "../../engine/archive/write.js";
+import { RefoldError } from "../../errors.js";
+import { streamNames } from "../../store/events.js";
+import { plural } from "../../text.js";
+import { withEngine } from "../connect.js";
+import type { GlobalFlags } from "../flags.js";
+import { note, print, printJson, printRaw } from "../terminal.js";
+
+export function exportRuns(flags: GlobalFlags & { all?: boolean }, typed: string | undefined): Promise<void> {
+  if ((typed === undefined) === (flags.all === undefined))
+    throw new RefoldError("invalid_input", "Name one run, or give --all.");
+  return withEngine(flags, {}, async ({ runtime: { store }, idOf }) => {
+    for await (const line of exportLines(
+      store,
+      typed === undefined ? streamNames(store) : [await idOf(typed)],
+    )) {
+      if (!(await printRaw(line)))
+        throw new RefoldError("unexpected", "The export is incomplete: its output could not be written.");
+    }
+  });
+}
+
+export function importRuns(flags: GlobalFlags, file: string): Promise<void> {
+  return asFile(file, (path) =>
+    withEngine(flags, {}, async ({ runtime }) => {
+      const { imported, skipped } = await importFile(runtime.store, path);
+      note(
+        `Imported ${plural(imported.length, "run")}.${skipped.length > 0 ? ` The store already had ${skipped.length}.` : ""}`,
+      );
+      if (flags.json) await printJson({ imported, skipped });
+      else for (const id of imported) await print(id);
+    }),
+  );
+}
+
+/** An import reads its file more than once, so a pipe is first copied into one. */
+async function asFile(file: string, use: (path: string) => Promise<void>): Promise<void> {
+  if (file !== "-" && !statSync(file, { throwIfNoEntry: false })?.isFIFO()) return use(file);
+  const folder = mkdtempSync(join(tmpdir(), "refold-import-"));
+  try {
+    await pipeline(
+      file === "-" ? process.stdin : createReadStream(file),
+      createWriteStream(join(folder, "stdin")),
+    );
+    await use(join(folder, "stdin"));
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}

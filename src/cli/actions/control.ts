@@ -1,0 +1,85 @@
+import type { Run } from "../../engine/run.js";
+import { RefoldError } from "../../errors.js";
+import { isRecord, parseJson } from "../../text.js";
+import { attend } from "../attend.js";
+import { type Connection, withEngine } from "../connect.js";
+import { EXIT } from "../exit.js";
+import type { GlobalFlags } from "../flags.js";
+import { headline } from "../report.js";
+import { note, printJson } from "../terminal.js";
+
+type Flags = GlobalFlags & { by?: string };
+
+/** Drives the run on, unless another process does. Then it only hands over the decision. */
+function decide(
+  flags: Flags,
+  typed: string,
+  done: string,
+  send: (connection: Connection, id: string) => Promise<Run>,
+): Promise<number> {
+  return withEngine(flags, { drives: true }, async (connection) => {
+    const { runtime } = connection;
+    const id = await connection.idOf(typed);
+    if (!(await runtime.store.backend.isHeld(id)))
+      return attend(connection, { id }, () => send(connection, id));
+    const run = await send(connection, id);
+    return runtime.drivers.shiftOf(id)
+      ? attend(connection, { id }, async () => run)
+      : acknowledge(connection, run, done);
+  });
+}
+
+async function acknowledge({ flags, command }: Connection, run: Run, done: string): Promise<number> {
+  const result = await run.show();
+  note(done);
+  if (result.status === "interrupted")
+    note(`No one drives the run. Go on with: ${command("resume", run.id)}`);
+  if (flags.json) await printJson(result);
+  return EXIT.success;
+}
+
+export function approve(
+  flags: Flags & { always?: boolean; arguments?: string },
+  typed: string,
+  call?: string,
+): Promise<number> {
+  const edited = flags.arguments === undefined ? undefined : parseJson(flags.arguments);
+  if (flags.arguments !== undefined && !isRecord(edited)) {
+    throw new RefoldError("invalid_input", `--arguments takes a JSON object, such as '{"command": "ls"}'.`);
+  }
+  const options = {
+    call,
+    by: flags.by,
+    always: flags.always,
+    arguments: isRecord(edited) ? edited : undefined,
+  };
+  return decide(flags, typed, "Approved.", ({ engine }, id) => engine.approve(id, options));
+}
+
+export function deny(flags: Flags & { reason?: string }, typed: string, call?: string): Promise<number> {
+  return decide(flags, typed, "Denied.", ({ engine }, id) =>
+    engine.deny(id, { call, by: flags.by, reason: flags.reason }),
+  );
+}
+
+export function cancel(flags: Flags, typed: string): Promise<void> {
+  return withEngine(flags, {}, async ({ engine, idOf }) => {
+    const result = await (await engine.cancel(await idOf(typed), { by: flags.by })).result();
+    note(headline(result));
+    if (flags.json) await printJson(result);
+  });
+}
+
+export function steer(flags: Flags, typed: string, text: string): Promise<number> {
+  return withEngine(flags, {}, async (connection) => {
+    const run = await connection.engine.steer(await connection.idOf(typed), text, { by: flags.by });
+    return acknowledge(connection, run, "The model will see the message at its next turn.");
+  });
+}
+
+export function switchModel(flags: Flags, typed: string, model: string): Promise<number> {
+  return withEngine(flags, {}, async (connection) => {
+    const run = await connection.engine.switchModel(await connection.idOf(typed), model, { by: flags.by });
+    return acknowledge(connection, run, `Switched to ${model}.`);
+  });
+}

@@ -1,0 +1,79 @@
+import type { ListOptions } from "../../engine/catalogue.js";
+import { sentRequest } from "../../engine/sent.js";
+import type { RunEvent } from "../../events/index.js";
+import { decode } from "../../events/stored.js";
+import { readEvents } from "../../store/events.js";
+import { oneLine } from "../../text.js";
+import { withEngine } from "../connect.js";
+import { describeEvent } from "../describe.js";
+import type { GlobalFlags } from "../flags.js";
+import { nextMoves, overview } from "../report.js";
+import { note, print, printJson, printRaw, table } from "../terminal.js";
+
+/** Swedish dates read as ISO ones do, and are local. */
+function localTime(at: number): string {
+  return new Date(at).toLocaleString("sv");
+}
+
+export function list(flags: GlobalFlags & ListOptions): Promise<unknown> {
+  return withEngine(flags, {}, async ({ engine, idOf }) => {
+    const { status, search, limit } = flags;
+    const runs = await engine.list({
+      status,
+      search,
+      limit,
+      after: flags.after && (await idOf(flags.after)),
+    });
+    if (flags.json) return printJson(runs);
+    if (runs.length === 0)
+      return note(status || search ? "No run matches." : 'No runs yet. Start one with `refold run "task"`.');
+    const rows = runs.map((run) => [
+      run.id,
+      run.status,
+      String(run.steps),
+      localTime(run.startedAt),
+      oneLine(run.task, 60),
+    ]);
+    return print(table([["ID", "STATUS", "STEPS", "STARTED", "TASK"], ...rows]));
+  });
+}
+
+export function show(
+  flags: GlobalFlags & { at?: number; request?: boolean },
+  typed: string,
+): Promise<unknown> {
+  return withEngine(flags, {}, async ({ engine, runtime, idOf, command }) => {
+    const id = await idOf(typed);
+    if (flags.request) return printJson(await sentRequest(runtime, id, flags.at));
+    const result = await (await engine.get(id)).show({ at: flags.at });
+    if (flags.json) return printJson(result);
+    const moves = flags.at === undefined ? nextMoves(result, command) : [];
+    return print([overview(result), moves.join("\n")].filter(Boolean).join("\n\n"));
+  });
+}
+
+function eventLine(event: RunEvent): string {
+  const state = Object.values(event.state).slice(0, 2).join("/");
+  const columns = [
+    String(event.seq).padStart(4),
+    localTime(event.at).slice(11),
+    event.type.padEnd(21),
+    state.padEnd(25),
+    describeEvent(event),
+  ];
+  return columns.join("  ").trimEnd();
+}
+
+export function events(flags: GlobalFlags & { follow?: boolean }, typed: string): Promise<void> {
+  return withEngine(flags, {}, async ({ engine, runtime, idOf }) => {
+    const id = await idOf(typed);
+    const write = (event: RunEvent): Promise<boolean> =>
+      flags.json ? printRaw(JSON.stringify(event)) : print(eventLine(event));
+    if (flags.follow) {
+      for await (const event of (await engine.get(id)).events({ follow: true }))
+        if (!(await write(event))) return;
+    } else {
+      for await (const stored of readEvents(runtime.store, id)) if (!(await write(decode(stored)))) return;
+    }
+  });
+}

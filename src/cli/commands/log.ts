@@ -1,0 +1,57 @@
+import { type Command, Option } from "commander";
+import { lazily, wholeNumber } from "../flags.js";
+
+const inspect = (): Promise<typeof import("../actions/inspect.js")> => import("../actions/inspect.js");
+const archive = (): Promise<typeof import("../actions/archive.js")> => import("../actions/archive.js");
+
+const STATUSES = [
+  "queued",
+  "running",
+  "interrupted",
+  "waiting",
+  "success",
+  "incomplete",
+  "failed",
+  "cancelled",
+];
+
+export function addLogCommands(program: Command): void {
+  program.commandsGroup("Look:");
+  program
+    .command("list")
+    .description("list runs, newest first")
+    .addOption(new Option("--status <status>", "only runs with this status").choices(STATUSES))
+    .option("--search <text>", "only runs with this in their id or task")
+    .option("--limit <count>", "at most this many (default: 50)", wholeNumber)
+    .option("--after <id>", "only runs older than this one")
+    .action(lazily(async () => (await inspect()).list));
+  program
+    .command("show <id>")
+    .description("show where a run stands")
+    .option("--at <seq>", "as of this event", wholeNumber)
+    .option("--request", "print the latest request to the model instead")
+    .action(lazily(async () => (await inspect()).show));
+  program
+    .command("events <id>")
+    .description("print a run's log; with --json, as JSON Lines")
+    .option("-f, --follow", "go on until the run ends")
+    .action(lazily(async () => (await inspect()).events));
+  program
+    .command("replay <id-or-file>")
+    .description("fold a log again, with no model and no tool, and verify it")
+    .option("--at <seq>", "stop at this event", wholeNumber)
+    .option("--inspect", "feed states and counters to the Stately Inspector")
+    .action(lazily(async () => (await import("../actions/replay.js")).replay));
+
+  program.commandsGroup("Keep:");
+  program
+    .command("export [id]")
+    .description("print a run as JSON Lines")
+    .option("--all", "the whole store, as a backup")
+    .option("--files", "with the workspace's snapshots, which may hold secrets")
+    .action(lazily(async () => (await archive()).exportRuns));
+  program
+    .command("import <file>")
+    .description("add an export's runs to the store; - reads stdin")
+    .action(lazily(async () => (await archive()).importRuns));
+}

@@ -1,0 +1,72 @@
+import type { Command } from "commander";
+import { amount, lazily, seconds, wholeNumber } from "../flags.js";
+
+const actions = (): Promise<typeof import("../actions/run.js")> => import("../actions/run.js");
+const control = (): Promise<typeof import("../actions/control.js")> => import("../actions/control.js");
+
+/** The flags that a run can be started with, and that can change when it goes on. */
+export function withChangeableFlags(command: Command): Command {
+  return command
+    .option("--model <name>", "the model (REFOLD_MODEL)")
+    .option("--base-url <url>", "an OpenAI-compatible server (OPENAI_BASE_URL)")
+    .option("--fallback <models...>", "models to try when a turn fails")
+    .option("--max-iterations <steps>", "steps in one phase (default: 20)", wholeNumber)
+    .option("--timeout <time>", "end the run after this much driven time, such as 90 or 10m", seconds)
+    .option("--token-budget <tokens>", "wait once this many tokens are used", wholeNumber)
+    .option("--max-cost <amount>", "wait at this cost, by the prices in the config", amount)
+    .option("--inspect", "feed states and counters to the Stately Inspector")
+    .option("-y, --yes", "approve every tool call")
+    .option("--analyze", "analyse the run after its outcome")
+    .option("--no-analyze", "do not")
+    .option("--on-unknown <who>", "tell the model of a call that a crash left unknown, or wait for a person")
+    .option("--on-skill-failure <choice>", "after a failed phase 1: auto, retry, ask or stop");
+}
+
+export function addRunCommands(program: Command): void {
+  program.commandsGroup("Run:");
+  withChangeableFlags(
+    program
+      .command("run")
+      .description("start a task")
+      .argument("[task]", "what to do; - reads it from stdin")
+      .option("--id <id>", "name the run; the same id and task again resume it")
+      .option("--workspace <folder>", "where the tools work (default: the current folder)")
+      .option("--skills <folders...>", "folders of skills (default: .agents/skills and .claude/skills)")
+      .option("--keep-skills", "keep the skills' text in the prompt after the first step")
+      .option("--verify <command>", "count the task as done only when this exits 0")
+      .option("--completion <rule>", "token: the reply must hold <COMPLETE>; reply: any reply without calls")
+      .option("--output-schema <file>", "a JSON Schema for the result")
+      .option("--detach", "print the id, and go on in the background"),
+  ).action(lazily(async () => (await actions()).run));
+
+  withChangeableFlags(
+    program
+      .command("resume")
+      .description("go on with a run, or follow it if it is live")
+      .argument("[id]", "a run's id, a unique prefix of it, or last")
+      .option("--all", "every run that is interrupted, queued or due"),
+  ).action(lazily(async () => (await actions()).resume));
+
+  program
+    .command("demo")
+    .description("watch a run survive kill -9; it needs no key")
+    .action(lazily(async () => (await import("../demo/demo.js")).demo));
+
+  program.commandsGroup("Control:");
+  const decision = (name: string, description: string): Command =>
+    program.command(name).description(description).option("--by <name>", "who decides, for the log");
+  decision("approve <id> [call]", "let a waiting call run, and go on; with no call, all that wait")
+    .option("--always", "also approve this tool for the rest of the run")
+    .option("--arguments <json>", "run the call with these arguments instead")
+    .action(lazily(async () => (await control()).approve));
+  decision("deny <id> [call]", "refuse a waiting call, and go on")
+    .option("--reason <text>", "what the model is told")
+    .action(lazily(async () => (await control()).deny));
+  decision("cancel <id>", "stop a run for good").action(lazily(async () => (await control()).cancel));
+  decision("steer <id> <text>", "add a message, which the model sees at its next turn").action(
+    lazily(async () => (await control()).steer),
+  );
+  decision("switch-model <id> <model>", "change a run's model, even in mid-turn").action(
+    lazily(async () => (await control()).switchModel),
+  );
+}

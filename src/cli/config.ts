@@ -1,0 +1,96 @@
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { z } from "zod";
+import { engineOptions } from "../engine/options.js";
+import { projectRoot } from "../engine/runtime.js";
+import { describeIssues, messageOf, RefoldError } from "../errors.js";
+import { decodeText, isRecord } from "../text.js";
+import type { ToolDefinition } from "../tools/define.js";
+import { CONFIG_FILE } from "../tools/scope.js";
+
+export const configSchema = engineOptions.extend({
+  $schema: z.string().optional(),
+  tools: z.string().min(1).optional().describe("A module that exports your own tools."),
+});
+
+/** With every path absolute. */
+export type Config = Omit<z.infer<typeof configSchema>, "$schema"> & { file?: string };
+
+export function readJsonFile(file: string, what: string): unknown {
+  let text: string;
+  try {
+    text = decodeText(readFileSync(file));
+  } catch (error) {
+    throw new RefoldError(
+      "invalid_input",
+      `The ${what} ${file} cannot be read (${messageOf(error)}). Check its path.`,
+    );
+  }
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const position = Number(/position (\d+)/.exec(messageOf(error))?.[1]);
+    const line = Number.isNaN(position) ? "" : `, at line ${text.slice(0, position).split("\n").length}`;
+    throw new RefoldError(
+      "invalid_input",
+      `The ${what} ${file} is not valid JSON${line}: ${messageOf(error)}`,
+    );
+  }
+}
+
+/** Paths in the file are relative to the file. */
+export function loadConfig(named: string | undefined): Config {
+  const file = resolve(named ?? join(projectRoot(process.cwd()), CONFIG_FILE));
+  if (named === undefined && !existsSync(file)) return {};
+  const parsed = configSchema.safeParse(readJsonFile(file, "config"));
+  if (!parsed.success) {
+    throw new RefoldError(
+      "invalid_config",
+      `${file}: ${describeIssues(parsed.error)}.${hintFor(parsed.error)}`,
+    );
+  }
+  const { $schema: _schema, ...config } = parsed.data;
+  const path = (given: string): string => resolve(dirname(file), given.replace(/^~(?=\/|$)/, homedir()));
+  const { store, workspace, tools, skills } = config;
+  return {
+    ...config,
+    file,
+    store: store === undefined || store === "memory" || store.includes("://") ? store : path(store),
+    workspace: workspace && path(workspace),
+    tools: tools && path(tools),
+    skills: skills?.map(path),
+  };
+}
+
+function hintFor(error: z.ZodError): string {
+  const [unknown] = error.issues.flatMap((issue) =>
+    issue.code === "unrecognized_keys" && issue.path.length === 0 ? issue.keys : [],
+  );
+  if (unknown === undefined) return "";
+  const letters = (key: string): string => key.toLowerCase().replace(/[^a-z]/g, "");
+  const keys = Object.keys(configSchema.shape).filter((key) => key !== "$schema");
+  const meant =
+    keys.find((key) => letters(key) === letters(unknown)) ??
+    keys.find((key) => letters(key).slice(0, 5) === letters(unknown).slice(0, 5));
+  return meant ? ` Did you mean "${meant}"?` : ` The keys are: ${keys.join(", ")}.`;
+}
+
+/** Every tool that the module exports, alone or in an array, by default or by name. */
+export async function loadTools(module: string): Promise<ToolDefinition[]> {
+  const exported: object = await import(pathToFileURL(module).href).catch((error) => {
+    throw new RefoldError(
+      "invalid_config",
+      `The tools module ${module} cannot be loaded: ${messageOf(error)}`,
+    );
+  });
+  const tools = [...new Set(Object.values(exported).flat())].filter(
+    (value) => isRecord(value) && "name" in value && "run" in value,
+  );
+  if (tools.length > 0) return tools as ToolDefinition[];
+  throw new RefoldError(
+    "invalid_config",
+    `${module} exports no tools. End it with: export default [defineTool({ … })]`,
+  );
+}

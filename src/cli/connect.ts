@@ -1,0 +1,72 @@
+import { resolveId } from "../engine/catalogue.js";
+import { type Engine, engineOf } from "../engine/engine.js";
+import type { EngineOptions } from "../engine/options.js";
+import { createRuntime, type Runtime } from "../engine/runtime.js";
+import { shellQuote } from "../text.js";
+import { type Config, loadConfig, loadTools } from "./config.js";
+import type { GlobalFlags } from "./flags.js";
+import { programName } from "./terminal.js";
+
+/** An open engine, as one command has it. */
+export interface Connection {
+  engine: Engine;
+  runtime: Runtime;
+  config: Config;
+  flags: GlobalFlags;
+  /** The whole id, from one that may be a prefix or `last`. */
+  idOf(typed: string): Promise<string>;
+  /** A refold command that reaches the same store and config, ready to paste. */
+  command(...words: string[]): string;
+}
+
+export interface Needs {
+  /** The command may drive a run, so the user's tools are loaded. */
+  drives?: boolean;
+  options?: EngineOptions;
+}
+
+export function globalArguments({ store, config }: GlobalFlags): string[] {
+  return [
+    ...(store === undefined ? [] : ["--store", store]),
+    ...(config === undefined ? [] : ["--config", config]),
+  ];
+}
+
+/** Flags beat the environment, which beats the file. The store is not touched until `use` needs it. */
+export async function withEngine<T>(
+  flags: GlobalFlags,
+  needs: Needs,
+  use: (connection: Connection) => Promise<T>,
+): Promise<T> {
+  const config = loadConfig(flags.config);
+  const { file, tools, ...fromFile } = config;
+  const { REFOLD_STORE, REFOLD_MODEL, OPENAI_BASE_URL } = process.env;
+  const options: EngineOptions = {
+    ...fromFile,
+    store: flags.store ?? (REFOLD_STORE || fromFile.store),
+    model: REFOLD_MODEL || fromFile.model,
+    baseUrl: OPENAI_BASE_URL ? undefined : fromFile.baseUrl,
+    tools: needs.drives && tools ? await loadTools(tools) : [],
+    ...needs.options,
+  };
+  const runtime = await createRuntime(options, {
+    guarded: [file, tools].filter((path) => path !== undefined),
+  });
+  const engine = engineOf(runtime);
+  const stately = flags.inspect ? await (await import("./stately.js")).openStately() : undefined;
+  runtime.inspect = stately?.inspect;
+  try {
+    return await use({
+      engine,
+      runtime,
+      config,
+      flags,
+      idOf: (typed) => resolveId(runtime.store, typed),
+      command: (...words) =>
+        [programName(), ...[...words, ...globalArguments(flags)].map(shellQuote)].join(" "),
+    });
+  } finally {
+    await engine.close();
+    await stately?.close();
+  }
+}

@@ -1,0 +1,81 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { RefoldError } from "../../errors.js";
+import { builtFile } from "../../package.js";
+import { plural, shellQuote } from "../../text.js";
+import type { GlobalFlags } from "../flags.js";
+import { paint, printJson, programName } from "../terminal.js";
+import { serveScriptedModel, TASK } from "./model.js";
+
+/** Everything here is the real binary, but for the model that it talks to. */
+export async function demo({ json }: GlobalFlags): Promise<void> {
+  const out = json ? process.stderr : process.stdout;
+  const say = (text: string): void => void out.write(`${text}\n`);
+  const heading = (text: string): void => say(`\n${paint("bold", text, out)}`);
+
+  const folder = mkdtempSync(join(tmpdir(), "refold-demo-"));
+  const [workspace, store, ledger] = ["workspace", "store", "ledger.txt"].map((name) =>
+    join(folder, name),
+  ) as [string, string, string];
+  mkdirSync(workspace);
+  // A config of its own, so that none of the user's is found further up.
+  writeFileSync(join(folder, "refold.config.json"), "{}\n");
+  const { server, baseUrl } = await serveScriptedModel();
+  const env = {
+    ...process.env,
+    REFOLD_STORE: store,
+    REFOLD_MODEL: "scripted",
+    OPENAI_BASE_URL: baseUrl,
+    OPENAI_API_KEY: "",
+  };
+  const start = (...args: string[]): ChildProcess => {
+    say(paint("cyan", `$ refold ${args.map(shellQuote).join(" ")}`, out));
+    return spawn(process.execPath, [builtFile("src/cli/bin.js"), ...args], {
+      cwd: workspace,
+      env,
+      stdio: ["ignore", out, out],
+    });
+  };
+  const refold = async (...args: string[]): Promise<void> => {
+    const [code] = await once(start(...args), "exit");
+    if (code !== 0)
+      throw new RefoldError("unexpected", `The demo's \`refold ${args[0]}\` exited with ${code}.`);
+  };
+
+  say(
+    "The model in this demo is scripted, so it needs no key. The store, the shell, the files and the kill are real.",
+  );
+  try {
+    heading("1. Start a task, and kill refold in the middle of a shell command");
+    const first = start("run", TASK, "--id", "demo", "--yes", "--no-analyze");
+    const exited = once(first, "exit");
+    while (!existsSync(ledger) && first.exitCode === null) await sleep(20);
+    if (!first.kill("SIGKILL"))
+      throw new RefoldError("unexpected", "The demo's run ended before its command began.");
+    await exited;
+    say(`\nKilled pid ${first.pid} with SIGKILL. The customer is charged, and the command has not returned.`);
+
+    heading("2. Resume: the run finds its command again, and takes the real output");
+    await refold("resume", "demo");
+    const charges = readFileSync(ledger, "utf8").trim().split("\n").length;
+    if (charges !== 1) throw new RefoldError("unexpected", `The demo's command ran ${charges} times.`);
+    say(`\nThe command ran once: the ledger has ${plural(charges, "line")}.`);
+
+    heading("3. Replay: rebuild the run from its log, with no model and no tool");
+    await refold("replay", "demo");
+
+    heading("Try next");
+    const there = (...args: string[]): void =>
+      say(`  ${programName()} ${[...args, "--store", store].map(shellQuote).join(" ")}`);
+    there("events", "demo");
+    there("show", "demo", "--request");
+    say(`  ${programName()} run "your task" --model NAME --base-url http://localhost:8080/v1`);
+    if (json) await printJson({ store, workspace, id: "demo", charges });
+  } finally {
+    server.close();
+  }
+}

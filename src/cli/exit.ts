@@ -1,0 +1,31 @@
+import type { RunStatus } from "../state/result.js";
+
+export const EXIT = {
+  success: 0,
+  failed: 1,
+  usage: 2,
+  incomplete: 3,
+  waiting: 4,
+  diverged: 5,
+  interrupted: 130,
+} as const;
+
+export const EXIT_OF_STATUS: Record<RunStatus, number> = {
+  success: EXIT.success,
+  failed: EXIT.failed,
+  cancelled: EXIT.failed,
+  incomplete: EXIT.incomplete,
+  waiting: EXIT.waiting,
+  queued: EXIT.waiting,
+  running: EXIT.interrupted,
+  interrupted: EXIT.interrupted,
+};
+
+/** Errors that come from the machine or from refold. All others come from what the user gave. */
+const NOT_THE_USERS =
+  /^(unexpected|conflict|driver_silent|engine_closed|content_missing|store_(?!too_new).*)$/;
+
+export function exitCodeOfError(code: string): number {
+  if (code === "replay_diverged") return EXIT.diverged;
+  return NOT_THE_USERS.test(code) ? EXIT.failed : EXIT.usage;
+}

@@ -1,0 +1,65 @@
+import { Command, CommanderError } from "commander";
+import { codeOf, messageOf, RefoldError } from "../errors.js";
+import { packageVersion } from "../package.js";
+import { addDoctorCommands } from "./commands/doctor.js";
+import { addFileCommands } from "./commands/files.js";
+import { addLogCommands } from "./commands/log.js";
+import { addMachineCommands } from "./commands/machines.js";
+import { addRunCommands } from "./commands/run.js";
+import { addServerCommands } from "./commands/server.js";
+import { addSkillCommands } from "./commands/skills.js";
+import { EXIT, exitCodeOfError } from "./exit.js";
+import { note, printJson } from "./terminal.js";
+
+/** Files under `commands/` only declare. Each loads its action when it runs, which keeps `--help` quick. */
+export function buildProgram(): Command {
+  const program = new Command("refold")
+    .description("A durable agent engine. With no command, it runs the demo.")
+    .version(packageVersion())
+    .option("--store <location>", "the store's folder (REFOLD_STORE); the default is one for each project")
+    .option("--config <file>", "the default is the project's refold.config.json")
+    .option("--json", "print one JSON value to stdout")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: () => {} })
+    .exitOverride();
+  addRunCommands(program);
+  addLogCommands(program);
+  addDoctorCommands(program);
+  addFileCommands(program);
+  addSkillCommands(program);
+  addMachineCommands(program);
+  addServerCommands(program);
+  return program;
+}
+
+/** Returns the exit code. */
+export async function main(args: string[]): Promise<number> {
+  try {
+    await buildProgram().parseAsync(args.length > 0 ? args : ["demo"], { from: "user" });
+    return Number(process.exitCode ?? EXIT.success);
+  } catch (thrown) {
+    if (thrown instanceof CommanderError && thrown.exitCode === 0) return EXIT.success;
+    if (codeOf(thrown) === "commander.help") return EXIT.usage;
+    const error = explain(thrown);
+    note(`refold: ${error.message}`);
+    if (args.includes("--json")) await printJson({ error });
+    return exitCodeOfError(error.code);
+  }
+}
+
+function explain(error: unknown): RefoldError {
+  if (error instanceof RefoldError) return error;
+  if (error instanceof CommanderError) {
+    const problem = error.message.replace(/^error: /, "").replace("\n", " ");
+    return new RefoldError(
+      "invalid_input",
+      `${problem}${/[.)]$/.test(problem) ? "" : "."} See \`refold --help\`.`,
+    );
+  }
+  // A system error speaks for itself. Anything else is our bug, and its stack belongs in the report.
+  const isSystemError = /^E[A-Z]+$/.test(codeOf(error) ?? "");
+  return new RefoldError(
+    "unexpected",
+    !isSystemError && error instanceof Error && error.stack ? error.stack : messageOf(error),
+  );
+}

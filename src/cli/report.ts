@@ -1,0 +1,87 @@
+import type { RunResult } from "../state/result.js";
+import type { Wait } from "../state/waiting.js";
+import { clip, plural } from "../text.js";
+import { duration, table } from "./terminal.js";
+
+type Command = (...words: string[]) => string;
+
+/** All of what a person is asked to approve. */
+export function describeQuestion({ kind, tool, input, message }: Wait): string {
+  if (message !== undefined) return message;
+  const { command, ...rest } = input ?? {};
+  const call =
+    tool === "shell"
+      ? `shell: ${command}${Object.keys(rest).length > 0 ? `\n${JSON.stringify(rest)}` : ""}`
+      : `${tool} ${JSON.stringify(input)}`;
+  return kind === "unknown"
+    ? `A crash hid the outcome of ${call}\nApprove to run it again. Deny to tell the model to check.`
+    : call;
+}
+
+function tokensOf({ usage, cost }: RunResult): string {
+  const { inputTokens, outputTokens, cachedTokens, unreportedReplies } = usage;
+  if (inputTokens + outputTokens === 0 && unreportedReplies > 0) return "tokens not reported";
+  const cached = cachedTokens > 0 ? ` (${cachedTokens} cached)` : "";
+  const atLeast = unreportedReplies > 0 ? "at least " : "";
+  return `${atLeast}${inputTokens} tokens in${cached}, ${outputTokens} out${cost === null ? "" : `, cost ${cost.toFixed(4)}`}`;
+}
+
+export function headline(result: RunResult): string {
+  const { id, status, steps, durationMs } = result;
+  return `Run ${id}: ${status}. ${plural(steps, "step")}, ${duration(durationMs)}, ${tokensOf(result)}.`;
+}
+
+/** What the run needs, and the commands that go on with it. */
+export function nextMoves({ id, status, waitingFor, error }: RunResult, command: Command): string[] {
+  if (status === "interrupted" || status === "queued") return [`Go on with: ${command("resume", id)}`];
+  if (error?.code === "max_iterations")
+    return [`Go on with: ${command("resume", id, "--max-iterations", "N")}`];
+  return waitingFor.flatMap((wait) => {
+    if (wait.kind === "budget") {
+      const flag = wait.message?.includes("--max-cost") ? "--max-cost" : "--token-budget";
+      return [wait.message ?? "", `Go on with: ${command("resume", id, flag, "N")}`];
+    }
+    if (wait.kind === "provider") {
+      const attempts = (wait.attempts ?? []).map(
+        ({ model, key, kind, message }) => `  ${model}${key ? ` (${key})` : ""}: ${kind}: ${message}`,
+      );
+      const when = wait.until === undefined ? "" : `after ${new Date(wait.until).toISOString()} `;
+      return ["No model answered:", ...new Set(attempts), `Go on ${when}with: ${command("resume", id)}`];
+    }
+    const call = wait.callId === undefined ? [] : [wait.callId];
+    return [
+      `Waiting for approval. ${describeQuestion(wait)}`,
+      `  ${command("approve", id, ...call)}`,
+      `  ${command("deny", id, ...call, "--reason", "why")}`,
+    ];
+  });
+}
+
+/** A run's facts, for `show` and `replay`. */
+export function overview(result: RunResult): string {
+  const { task, model, state, seq, phases, skillsUsed, forkedFrom, error, lastError, answer, output } =
+    result;
+  const rows: [string, string | null | false][] = [
+    ["Task", clip(task, 2000)],
+    ["Model", model],
+    ["State", `${Object.values(state).join(" / ")}, at event ${seq}`],
+    ["Fork of", forkedFrom && `${forkedFrom.id}, at event ${forkedFrom.seq}`],
+    ["Skills", skillsUsed.join(", ")],
+    [
+      "Phases",
+      phases.map(({ name, status, steps }) => `${name} (${status}, ${plural(steps, "step")})`).join(", "),
+    ],
+    ["Error", error && `${error.code}: ${error.message}`],
+    ["Last error", lastError && clip(lastError.message, 300)],
+    ["Answer", answer],
+    ["Output", output !== null && JSON.stringify(output)],
+  ];
+  const given = rows.filter((row): row is [string, string] => Boolean(row[1]));
+  const lines = given.flatMap(([label, value]) =>
+    value
+      .trim()
+      .split("\n")
+      .map((line, index) => [index === 0 ? label : "", line]),
+  );
+  return `${headline(result)}\n\n${table(lines)}`;
+}

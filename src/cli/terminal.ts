@@ -1,0 +1,65 @@
+import { styleText } from "node:util";
+
+type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+
+/** Shows control characters instead of obeying them, so that a model or a tool cannot drive the terminal. */
+export function inert(text: string): string {
+  return text
+    .replaceAll("\r\n", "\n")
+    .replace(
+      /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu,
+      (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    );
+}
+
+export function paint(style: Style, text: string, stream: NodeJS.WriteStream = process.stderr): string {
+  return stream.isTTY && stream.hasColors() ? styleText(style, text, { stream }) : text;
+}
+
+/** A line for the person, on stderr. */
+export function note(text: string, style?: Style): void {
+  process.stderr.write(`${style ? paint(style, inert(text)) : inert(text)}\n`);
+}
+
+/** A line on stdout, exactly as it is. It waits for a slow reader, and says whether there still is one. */
+export function printRaw(line: string): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write(`${line}\n`, (error) => resolve(!error)));
+}
+
+/** A line on stdout, for a person to read. */
+export function print(text: string): Promise<boolean> {
+  return printRaw(inert(text));
+}
+
+export function printJson(value: unknown): Promise<boolean> {
+  return printRaw(JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined));
+}
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  return ms < 120_000
+    ? `${(ms / 1000).toFixed(1)} s`
+    : `${Math.floor(ms / 60_000)} min ${Math.round((ms % 60_000) / 1000)} s`;
+}
+
+/** Rows in columns. The last column is not padded. */
+export function table(rows: string[][]): string {
+  const widths = (rows[0] ?? []).map((_, column) =>
+    rows.reduce((widest, row) => Math.max(widest, row[column]?.length ?? 0), 0),
+  );
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+/** What the user typed to get here, for commands that they are told to paste. */
+export function programName(): string {
+  return process.env.npm_lifecycle_event === "start" && process.env.npm_package_name === "refold"
+    ? "npm start --"
+    : "refold";
+}

@@ -1,0 +1,76 @@
+import { onTestFinished } from "vitest";
+import { engineOf } from "../../src/engine/engine.js";
+import { createRuntime } from "../../src/engine/runtime.js";
+import { scriptedModel } from "../../src/models/scripted.js";
+import { sql } from "../../src/store/backend.js";
+import { openStore } from "../../src/store/store.js";
+
+let opening = null;
+let inUse = false;
+
+/** One real in-memory database for each test file, since opening one takes half a second. Each test finds it empty. */
+export async function sharedStore() {
+  opening ??= openStore("memory");
+  const store = await opening;
+  globalThis.closeSharedStore = () => store.backend.close();
+  if (!inUse) {
+    inUse = true;
+    onTestFinished(async () => {
+      inUse = false;
+      const tables = await store.query(
+        sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'migrations'"),
+      );
+      await store.backend.run(tables.map(([name]) => sql(`DELETE FROM ${name}`)));
+    });
+  }
+  return store;
+}
+
+/**
+ * An engine on the shared store, closed when the test ends. Engines of one test share their runs, as
+ * processes would. `crash()` drops its drivers without stopping their commands.
+ */
+export async function testEngine(options = {}, internals = {}) {
+  const runtime = await createRuntime(options, { store: await sharedStore(), ...internals });
+  const close = () => runtime.drivers.close();
+  onTestFinished(close);
+  return { ...engineOf(runtime), close, crash: () => runtime.drivers.close("lost"), runtime };
+}
+
+export const call = (name, input = {}) => ({ toolCalls: [{ name, arguments: input }] });
+export const calls = (...replies) => ({ toolCalls: replies.flatMap((reply) => reply.toolCalls) });
+export const done = (answer = "Done.") => ({ text: `${answer} <COMPLETE>` });
+
+/**
+ * A model that gives the nth reply at step n, and the last one from then on. A reply may be a function
+ * of the request. `model.requests` has all that it was asked.
+ */
+export function steps(...replies) {
+  const requests = [];
+  const model = scriptedModel((request) => {
+    requests.push(request);
+    if (request.purpose !== "step") return {};
+    const reply = replies[Math.min(request.step, replies.length - 1)];
+    return typeof reply === "function" ? reply(request) : reply;
+  });
+  return Object.assign(model, { requests });
+}
+
+export async function eventsOf(run, type) {
+  const events = [];
+  for await (const event of run.events()) if (!type || event.type === type) events.push(event);
+  return events;
+}
+
+/** Runs a task to its end or wait, and checks that its log replays to the same result. */
+export async function runTask(engineOptions, startOptions = {}) {
+  const engine = await testEngine(engineOptions);
+  const run = await engine.start({ task: "Do the task.", ...startOptions });
+  const result = await run.result();
+  const replayed = await engine.replay(run.id);
+  if (JSON.stringify(replayed) !== JSON.stringify(result)) throw new Error("Replay gave another result.");
+  return { engine, run, result };
+}
+
+export const toolResults = (request) =>
+  request.messages.filter((m) => m.role === "tool").map((m) => m.content);

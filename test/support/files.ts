@@ -1,0 +1,29 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { onTestFinished } from "vitest";
+
+export function writeFiles(root, files) {
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(join(root, path), content);
+  }
+}
+
+/** A folder with these files in it, removed when the test ends. */
+export function folder(files = {}) {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "refold-test-")));
+  onTestFinished(() => rmSync(root, { recursive: true, force: true, maxRetries: 5 }));
+  writeFiles(root, files);
+  return root;
+}
+
+/** Polls until the function returns something truthy, and returns that. */
+export async function until(look, timeoutMs = 60_000) {
+  for (const giveUpAt = Date.now() + timeoutMs; Date.now() < giveUpAt; await sleep(20)) {
+    const found = await look();
+    if (found) return found;
+  }
+  throw new Error(`Gave up waiting for: ${look}`);
+}
