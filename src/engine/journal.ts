@@ -13,8 +13,6 @@ import { type Onlooker, onlookerFor } from "./inspection.js";
 import type { Loaded } from "./load.js";
 import type { Runtime } from "./runtime.js";
 
-/** How many events may pile up after the checkpoint while a run is driven, and when it comes to rest. */
-const CHECKPOINT_EVERY = { working: 500, resting: 100 };
 /** A gap between the two clocks that is no mere adjustment. */
 const SLEEP_MS = 5000;
 
@@ -85,8 +83,8 @@ export class Journal {
     this.#whenDurable.push(tidy);
   }
 
-  commit(pace: keyof typeof CHECKPOINT_EVERY = "working"): Promise<void> {
-    this.#attachProjections(CHECKPOINT_EVERY[pace]);
+  commit(pace: keyof Runtime["checkpointEvery"] = "working"): Promise<void> {
+    this.#attachProjections(this.runtime.checkpointEvery[pace]);
     if (this.#staged.length === 0 && this.#also.length === 0) return this.#committed;
     const commit = { events: this.#staged, after: this.#stagedAfter, also: this.#also };
     const tidying = this.#whenDurable;

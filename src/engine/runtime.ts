@@ -25,6 +25,8 @@ export interface Runtime {
   clock: Clock;
   /** The machines that new runs start with. */
   charts: Charts;
+  /** How many events may pile up after the checkpoint while a run is driven, and when it comes to rest. */
+  checkpointEvery: { working: number; resting: number };
   drivers: Drivers;
   router: Router;
   cooldowns: Cooldowns;
@@ -48,6 +50,7 @@ export interface Internals {
   store?: Store;
   clock?: Clock;
   charts?: Charts;
+  checkpointEvery?: Runtime["checkpointEvery"];
   guarded?: string[];
 }
 
@@ -77,6 +80,7 @@ export async function createRuntime(options: EngineOptions, internals: Internals
     store,
     clock: internals.clock ?? systemClock,
     charts: internals.charts ?? CHARTS,
+    checkpointEvery: internals.checkpointEvery ?? { working: 500, resting: 100 },
     drivers: new Drivers(() => runtime),
     router: new Router({ objects, providers, endpoint, keys }),
     cooldowns: new Cooldowns(store),

@@ -5,6 +5,8 @@ import type { Settings } from "./settings.js";
 export interface Circumstances {
   settings: Settings;
   drivenMs: number;
+  /** The outcome is durable, and only analysis is left. */
+  isFinalized: boolean;
   hasHadReply: boolean;
   hasUnreadMessages: boolean;
 }

@@ -56,6 +56,7 @@ function signalOf(state: RunState, { type, data }: Draft, drivenMs: number): Sig
   const run = {
     settings: state.run.settings,
     drivenMs,
+    isFinalized: state.run.outcome !== null,
     hasHadReply: state.turn.hasHadReply,
     hasUnreadMessages: state.transcript.unread.length > 0,
   };
