@@ -1,5 +1,80 @@
+import { z } from "zod";
+import type { EventData } from "../../events/index.js";
+import type { ChosenSkill } from "../../events/skills.js";
+import { chosen, skillNamed } from "../../skills/skill.js";
+import { clip } from "../../text.js";
+import { jsonSchemaOf } from "../../tools/tool.js";
+import { consult } from "../consult.js";
+import { offeredSkills } from "../learning/library.js";
+import { rankSkills } from "../learning/search.js";
+import { SELECT_DESCRIPTION, SELECT_SYSTEM, selectRequest } from "../prompts/skills.js";
 import type { Work } from "./effect.js";
 
-export function selectSkills({ journal }: Work): void {
-  journal.record("skills.selected", { skills: [] });
+const RANKED_ABOVE = 10;
+const CANDIDATES = 15;
+const MOST_SELECTED = 2;
+const KEPT_WARNINGS = 20;
+
+const SELECT_SKILLS = {
+  name: "select_skills",
+  description: SELECT_DESCRIPTION,
+  parameters: jsonSchemaOf(z.object({ skills: z.array(z.string()).max(MOST_SELECTED), plan: z.string() })),
+};
+
+/** What models really send: one name for a list, null for none, and no plan. */
+const choice = z.object({
+  skills: z.union([z.array(z.string()), z.string().transform((name) => [name])]).nullable(),
+  plan: z.string().catch(""),
+});
+
+type Selection = Omit<EventData<"skills.selected">, "warnings">;
+
+export async function selectSkills(work: Work): Promise<void> {
+  const warnings: string[] = [];
+  const selection = await select(work, warnings);
+  work.signal.throwIfAborted();
+  const more = warnings.splice(KEPT_WARNINGS).length;
+  if (more > 0) warnings.push(`And ${more} more. See \`refold skills list\`.`);
+  work.journal.record("skills.selected", { ...selection, ...(warnings.length > 0 && { warnings }) });
+}
+
+async function select(work: Work, warnings: string[]): Promise<Selection> {
+  const { runtime, journal, signal } = work;
+  const { settings, task, messages } = journal.state.run;
+  const query = [task, ...messages].join("\n\n");
+  const offered = await offeredSkills(runtime, settings);
+  warnings.push(...offered.warnings);
+  let candidates = offered.skills;
+  if (candidates.length === 0) return { skills: [] };
+  if (candidates.length > RANKED_ABOVE) {
+    await journal.commit();
+    const { ranked, warning } = await rankSkills(runtime, candidates, { query, settings, signal });
+    if (warning) warnings.unshift(warning);
+    candidates = ranked.slice(0, CANDIDATES).map(({ skill }) => skill);
+  }
+
+  const { value, error } = await consult(work, {
+    purpose: "select",
+    model: settings.selectorModel,
+    system: SELECT_SYSTEM,
+    user: selectRequest(query, candidates),
+    tool: SELECT_SKILLS,
+  });
+  const { data } = choice.safeParse(value);
+  if (!data) {
+    const why = error ?? "The reply was no valid call of select_skills.";
+    warnings.unshift(`The run goes on without skills, since selection failed: ${why}`);
+    return { skills: [] };
+  }
+  const picked = new Set<ChosenSkill>();
+  for (const name of data.skills ?? []) {
+    const skill = skillNamed(candidates, name);
+    if (skill) picked.add(skill);
+    else warnings.unshift(`The selector named ${clip(name, 80)}, which is not among the skills offered.`);
+  }
+  return {
+    skills: [...picked].slice(0, MOST_SELECTED).map(chosen),
+    plan: clip(data.plan, 2000) || undefined,
+    candidates: candidates.map(({ name }) => name),
+  };
 }

@@ -1,0 +1,58 @@
+import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { sha256 } from "../events/stored.js";
+import { clientFor, type HttpTarget } from "./openai.js";
+
+const TEXTS_AT_ONCE = 64;
+const REQUEST_TIMEOUT_MS = 30_000;
+
+const reply = z.object({
+  data: z.array(z.object({ index: z.number().optional(), embedding: z.array(z.number()).min(1) })),
+});
+
+async function request(target: HttpTarget, input: string[], signal: AbortSignal): Promise<Float32Array[]> {
+  const client = clientFor(target, AbortSignal.any([signal, AbortSignal.timeout(REQUEST_TIMEOUT_MS)]));
+  // The SDK would ask for base64, which not every server can give.
+  const body = { model: target.name, input, encoding_format: "float" } as const;
+  const { data } = reply.safeParse(await client.embeddings.create(body));
+  if (data?.data.length !== input.length) throw new Error("The server did not give one embedding a text.");
+  return data.data
+    .sort((a, b) => (a.index ?? 0) - (b.index ?? 0))
+    .map(({ embedding }) => Float32Array.from(embedding));
+}
+
+/** Lines of `digest vector`. One that a crash tore, or that has another model's size, is left out. */
+function readCache(file: string, dimensions: number): Map<string, Float32Array> {
+  const cache = new Map<string, Float32Array>();
+  for (const line of existsSync(file) ? readFileSync(file, "latin1").split("\n") : []) {
+    const bytes = Buffer.from(line.slice(65), "base64");
+    if (bytes.length === dimensions * 4)
+      cache.set(line.slice(0, 64), new Float32Array(new Uint8Array(bytes).buffer));
+  }
+  return cache;
+}
+
+/** The embeddings of a query and of documents. Each document is asked for once, and then read from `folder`. */
+export async function embed(
+  target: HttpTarget,
+  { query, documents }: { query: string; documents: string[] },
+  folder: string,
+  signal: AbortSignal,
+): Promise<{ query: Float32Array; documents: Float32Array[] }> {
+  const [asked] = (await request(target, [query], signal)) as [Float32Array];
+  const file = join(folder, sha256(`${target.baseUrl}\n${target.name}`));
+  const cache = readCache(file, asked.length);
+  const missing = [...new Set(documents)].filter((text) => !cache.has(sha256(text)));
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  for (let start = 0; start < missing.length; start += TEXTS_AT_ONCE) {
+    const texts = missing.slice(start, start + TEXTS_AT_ONCE);
+    const lines = (await request(target, texts, signal)).map((vector, index) => {
+      const digest = sha256(texts[index] as string);
+      cache.set(digest, vector);
+      return `\n${digest} ${Buffer.from(vector.buffer).toString("base64")}`;
+    });
+    appendFileSync(file, lines.join(""));
+  }
+  return { query: asked, documents: documents.map((text) => cache.get(sha256(text)) as Float32Array) };
+}
