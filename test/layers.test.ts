@@ -1,0 +1,72 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { expect, test } from "vitest";
+
+/** A layer may import itself, its neighbours in the same row, and earlier rows. */
+const LAYERS = [
+  ["src"],
+  ["src/events"],
+  ["machines"],
+  ["src/state"],
+  ["src/store"],
+  ["src/models", "src/tools", "src/workspace", "src/skills", "src/harnesses"],
+  ["src/engine"],
+  [
+    "src/cli",
+    "src/server",
+    "src/inspector",
+    "src/mcp",
+    "src/acp",
+    "src/fleet",
+    "src/index.ts",
+    "src/testing.ts",
+  ],
+];
+
+const root = join(import.meta.dirname, "..");
+const files = ["machines", "src"].flatMap((top) =>
+  readdirSync(join(root, top), { recursive: true })
+    .filter((path) => /\.tsx?$/.test(path))
+    .map((path) => join(top, path)),
+);
+const imports = files.flatMap((file) =>
+  [
+    ...readFileSync(join(root, file), "utf8").matchAll(
+      /^(?:import|export) (type )?[^;]*?from "([^"]+)"|import\("([^"]+)"\)/gm,
+    ),
+  ].map(([, type, named, dynamic]) => {
+    const specifier = named ?? dynamic;
+    const target = specifier.startsWith(".")
+      ? relative(root, join(root, dirname(file), specifier)).replace(/\.js$/, ".ts")
+      : specifier;
+    return { file, target, isOwn: specifier.startsWith("."), isType: Boolean(type) };
+  }),
+);
+const layerOf = (path) =>
+  LAYERS.findLastIndex((row) => row.some((part) => path === part || path.startsWith(`${part}/`)));
+const shown = (found) => found.map(({ file, target }) => `${file} imports ${target}`);
+
+test("imports point up the layers, never down", () => {
+  expect(imports.filter(({ isOwn }) => isOwn).length).toBeGreaterThan(100);
+  expect(
+    shown(imports.filter(({ file, target, isOwn }) => isOwn && layerOf(target) > layerOf(file))),
+  ).toEqual([]);
+});
+
+test("the machines import only xstate and types", () => {
+  const stray = imports.filter(
+    ({ file, target, isType }) =>
+      file.startsWith("machines/") && !isType && !/^(xstate$|machines\/)/.test(target),
+  );
+  expect(shown(stray)).toEqual([]);
+});
+
+test("the machines, the events and the fold use no I/O, clock or chance", () => {
+  const pure = files.filter((file) => /^(machines|src\/events|src\/state)\//.test(file));
+  expect(
+    shown(imports.filter(({ file, target }) => pure.includes(file) && /^node:(?!crypto|util)/.test(target))),
+  ).toEqual([]);
+  const impure =
+    /Date\.now|new Date\(\)|Math\.random|random(UUID|Bytes)|setTimeout|process\.env|\binvoke:|\bafter: \{|\balways: [[{]/;
+  expect(pure.filter((file) => impure.test(readFileSync(join(root, file), "utf8")))).toEqual([]);
+});

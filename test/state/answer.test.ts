@@ -1,0 +1,30 @@
+import { expect, test } from "vitest";
+import { answerOf, claimsCompletion } from "../../src/state/answer.js";
+
+test.each([
+  ["Done. <COMPLETE>", "Done."],
+  ["<COMPLETE>\nAll fixed.", "All fixed."],
+  ["<think>hm</think>42 <COMPLETE>", "42"],
+  ["no opening tag</think>42<COMPLETE>", "42"],
+  ["Use `<COMPLETE>` to finish. <COMPLETE>", "Use `<COMPLETE>` to finish."],
+  ["```js\nx()\n```\n<COMPLETE>", "```js\nx()\n```"],
+  ["A stray ` tick. <COMPLETE>", "A stray ` tick."],
+  ["The `<think>` tag opens it. <COMPLETE>", "The `<think>` tag opens it."],
+])("%j completes, with the answer %j", (text, answer) => {
+  expect(claimsCompletion(text)).toBe(true);
+  expect(answerOf(text)).toBe(answer);
+});
+
+test.each([
+  "I will write `<COMPLETE>` later.",
+  "Like ``a ` <COMPLETE>`` so.",
+  "```\n<COMPLETE>\n```",
+  "~~~\n<COMPLETE>\n~~~",
+  "```\nnever closed <COMPLETE>",
+  "<think>I could say <COMPLETE></think>Not yet.",
+  "maybe <COMPLETE></think>Not yet.",
+  "<think>cut off before <COMPLETE>",
+  "<complete>",
+])("%j does not complete", (text) => {
+  expect(claimsCompletion(text)).toBe(false);
+});
