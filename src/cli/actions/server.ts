@@ -1,0 +1,131 @@
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { existingFolder } from "../../engine/settings.js";
+import { codeOf, RefoldError } from "../../errors.js";
+import { createApp } from "../../server/app.js";
+import { type Listening, listen } from "../../server/listen.js";
+import { pagePath } from "../../server/page.js";
+import { isUnderRoots, type Policy } from "../../server/policy.js";
+import type { Site } from "../../server/route.js";
+import { keepRunsGoing } from "../../server/wake.js";
+import { untilSignal } from "../attend.js";
+import type { Config } from "../config.js";
+import { withEngine } from "../connect.js";
+import type { GlobalFlags } from "../flags.js";
+import { note, print, printJson } from "../terminal.js";
+import { defaultSkillFolders } from "./run.js";
+
+interface ServerFlags extends GlobalFlags {
+  port?: number;
+  host: string;
+  root?: string[];
+  model?: string;
+  baseUrl?: string;
+  allowHost?: string[];
+  allowModelOverride?: boolean;
+  allowCommands?: boolean;
+  open?: boolean;
+}
+
+const DEFAULT_PORT = 7365;
+const TOKEN_VARIABLE = "REFOLD_TOKEN";
+
+function newSecret(): string {
+  return randomBytes(24).toString("base64url");
+}
+
+/** It leaves the environment before any tool is loaded, so that nothing started from here inherits it. */
+function takeToken(): string | undefined {
+  const token = process.env[TOKEN_VARIABLE]?.trim() || undefined;
+  if (token === undefined) return undefined;
+  if (!/^[!-~]{16,}$/.test(token)) {
+    throw new RefoldError(
+      "invalid_input",
+      `${TOKEN_VARIABLE} must be at least 16 ASCII characters, with no space. Make one with: openssl rand -hex 24`,
+    );
+  }
+  for (const [name, value] of Object.entries(process.env))
+    if (value?.includes(token)) delete process.env[name];
+  return token;
+}
+
+function policyOf(flags: ServerFlags, config: Config): Policy {
+  const named = flags.root ?? [config.workspace ?? "."];
+  const roots = named.map((folder) => existingFolder(folder, "root")) as Policy["roots"];
+  return {
+    roots,
+    bindsEveryRun: flags.root !== undefined,
+    allowModelOverride: flags.allowModelOverride ?? false,
+    allowCommands: flags.allowCommands ?? false,
+    skillsFor: (workspace) =>
+      config.skills ?? defaultSkillFolders(workspace).filter((folder) => isUnderRoots({ roots }, folder)),
+  };
+}
+
+function runServer(flags: ServerFlags, role: "serve" | "ui"): Promise<void> {
+  const given = takeToken();
+  const token = given ?? newSecret();
+  const { model, baseUrl, host, port, allowHost = [] } = flags;
+  const options = { ...(model !== undefined && { model }), ...(baseUrl !== undefined && { baseUrl }) };
+
+  return withEngine(flags, { drives: true, options }, async (connection) => {
+    const { engine, runtime, config } = connection;
+    const warn = (message: string): void => note(runtime.secrets.redact(message), "yellow");
+    const site: Site = { engine, runtime, policy: policyOf(flags, config), warn };
+    // A store that cannot be opened should stop the start, and not fail each request.
+    await engine.list({ limit: 1 });
+
+    const ticket = role === "ui" && flags.open && !flags.json ? newSecret() : undefined;
+    const app = createApp(site, { token, ticket, hosts: [host, ...allowHost] });
+    const server = await listen(app, host, port ?? DEFAULT_PORT).catch((error) => {
+      // Each project has an inspector of its own, and no program depends on its port.
+      if (role === "ui" && port === undefined && codeOf(error) === "port_taken") return listen(app, host, 0);
+      throw error;
+    });
+    const signalled = untilSignal(connection);
+    // A service's log is no place for a token that its operator already has.
+    await announce(flags, site, server, role === "ui" || given === undefined ? token : undefined, role);
+    if (ticket) openBrowser(`${server.url}/open/${ticket}`);
+
+    const stopping = new AbortController();
+    const waking = role === "serve" ? keepRunsGoing(site, stopping.signal) : undefined;
+    await signalled;
+    stopping.abort();
+    await Promise.all([waking, server.close()]);
+  });
+}
+
+async function announce(
+  { json }: ServerFlags,
+  { policy }: Site,
+  { url, isLoopback }: Listening,
+  token: string | undefined,
+  role: "serve" | "ui",
+): Promise<void> {
+  const page = url + (token === undefined ? "/" : pagePath(token));
+  if (!isLoopback)
+    note(
+      "Warning: other machines can connect, and the token travels unencrypted. Put TLS in front.",
+      "yellow",
+    );
+  note(`Workspaces lie under ${policy.roots.join(", ")}. Ctrl-C stops the server.`, "dim");
+  if (json) await printJson({ url, page, token });
+  else if (role === "ui") await print(page);
+  else await print(`API:       ${url}/v1\nInspector: ${page}\nToken:     ${token ?? `in ${TOKEN_VARIABLE}`}`);
+}
+
+/** The URL is printed too, so it does no harm if no browser starts. */
+function openBrowser(url: string): void {
+  const program = process.env.BROWSER || (process.platform === "darwin" ? "open" : "xdg-open");
+  spawn(program, [url], { detached: true, stdio: "ignore" })
+    .on("error", () => note("No browser could be started. Open the URL yourself.", "dim"))
+    .unref();
+}
+
+export function serve(flags: ServerFlags): Promise<void> {
+  return runServer(flags, "serve");
+}
+
+export function ui(flags: ServerFlags): Promise<void> {
+  return runServer(flags, "ui");
+}

@@ -1,0 +1,91 @@
+import { type Context, Hono } from "hono";
+import { secureHeaders } from "hono/secure-headers";
+import { describeIssues, messageOf, RefoldError } from "../errors.js";
+import { parseJson } from "../text.js";
+import { limitBody, requireOwnSite, requireToken } from "./guards.js";
+import { addPage, addTicket } from "./page.js";
+import { PATH_PARAMETER, type Route, type Site, successOf } from "./route.js";
+import { ROUTES } from "./routes/index.js";
+import { statusOfError } from "./status.js";
+
+export interface Access {
+  token: string;
+  /** The names that the server answers to, besides addresses and localhost. */
+  hosts: string[];
+  /** Lets one browser in, once. */
+  ticket?: string;
+}
+
+const SELF = ["'self'"];
+const NONE = ["'none'"];
+
+/** Whatever a model writes, the page can load nothing and send nothing beyond this server. */
+const headers = secureHeaders({
+  contentSecurityPolicy: {
+    defaultSrc: NONE,
+    scriptSrc: SELF,
+    styleSrc: SELF,
+    imgSrc: SELF,
+    connectSrc: SELF,
+    baseUri: NONE,
+    formAction: NONE,
+    frameAncestors: NONE,
+  },
+  strictTransportSecurity: false,
+  xFrameOptions: "DENY",
+});
+
+export function createApp(site: Site, { token, hosts, ticket }: Access): Hono {
+  const app = new Hono();
+  app.use(headers, requireOwnSite(hosts), async (context, next) => {
+    await next();
+    context.res.headers.set("cache-control", "no-store");
+  });
+  app.use("/v1/*", requireToken(token), limitBody);
+
+  const pattern = ({ path }: Route): string => path.replace(PATH_PARAMETER, ":id");
+  for (const route of ROUTES) app.on(route.method, pattern(route), (context) => answer(site, route, context));
+  for (const route of ROUTES) app.all(pattern(route), (context) => refuseMethod(route, context));
+  addPage(app);
+  if (ticket !== undefined) addTicket(app, ticket, token);
+
+  app.all("*", () => {
+    throw new RefoldError("route_not_found", "There is no such route. GET /v1/openapi.json lists them.");
+  });
+  app.onError((error, context) => {
+    if (error instanceof RefoldError) return context.json(error.toJSON(), statusOfError(error.code));
+    site.warn(error.stack ?? error.message);
+    return context.json({ code: "unexpected", message: site.runtime.secrets.redact(messageOf(error)) }, 500);
+  });
+  return app;
+}
+
+async function answer(site: Site, route: Route, context: Context): Promise<Response> {
+  const parsed = route.input.safeParse(route.method === "get" ? context.req.query() : await bodyOf(context));
+  if (!parsed.success) {
+    throw new RefoldError(
+      "invalid_input",
+      `${describeIssues(parsed.error)}. GET /v1/openapi.json says what this route takes.`,
+    );
+  }
+  const id = context.req.param("id") ?? "";
+  const output = await route.handle({ ...site, id, input: parsed.data, request: context.req.raw });
+  return output instanceof Response ? output : context.json(output as object, successOf(route));
+}
+
+async function bodyOf({ req }: Context): Promise<unknown> {
+  const text = await req.text();
+  if (text === "") return {};
+  if (!/^application\/json\b/i.test(req.header("content-type") ?? ""))
+    throw new RefoldError("unsupported_media_type", "Send the body with Content-Type: application/json.");
+  const body = parseJson(text);
+  if (body === undefined)
+    throw new RefoldError("invalid_input", "The body is not valid JSON. Send one object.");
+  return body;
+}
+
+function refuseMethod({ path }: Route, context: Context): never {
+  const methods = ROUTES.filter((route) => route.path === path).map(({ method }) => method.toUpperCase());
+  context.header("allow", methods.join(", "));
+  throw new RefoldError("method_not_allowed", `${path} takes ${methods.join(" or ")}.`);
+}

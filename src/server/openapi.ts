@@ -1,0 +1,73 @@
+import { z } from "zod";
+import { packageVersion } from "../package.js";
+import { PATH_PARAMETER, type Route, successOf } from "./route.js";
+import { SHARED } from "./schemas.js";
+
+type Json = Record<string, unknown>;
+
+const uri = (id: string): string => `#/components/schemas/${id}`;
+const content = (type: string, schema: unknown): Json => ({ content: { [type]: { schema } } });
+const text = { type: "string" };
+
+function withoutIdentity({ $schema: _schema, $id: _id, ...schema }: Json): Json {
+  return schema;
+}
+
+function parametersOf({ method, path, input, streams }: Route): Json[] {
+  const inPath = PATH_PARAMETER.exec(path)?.[1];
+  const query = method === "get" ? z.toJSONSchema(input) : undefined;
+  return [
+    ...(inPath ? [{ name: inPath, in: "path", required: true, schema: text }] : []),
+    ...Object.entries(query?.properties ?? {}).map(([name, schema]) => ({
+      name,
+      in: "query",
+      required: query?.required?.includes(name) ?? false,
+      schema,
+    })),
+    ...(streams ? [{ name: "Last-Event-ID", in: "header", required: false, schema: text }] : []),
+  ];
+}
+
+function operationOf(route: Route, output: string): Json {
+  const body = route.method === "post" ? z.toJSONSchema(route.input, { io: "input" }) : undefined;
+  return {
+    operationId: route.name,
+    summary: route.summary,
+    parameters: parametersOf(route),
+    requestBody: body && {
+      required: "required" in body,
+      ...content("application/json", withoutIdentity(body)),
+    },
+    responses: {
+      [successOf(route)]: {
+        description: route.streams ? "Server-sent events. The schema is that of each one's data." : "Done.",
+        ...content(route.streams ? "text/event-stream" : "application/json", { $ref: uri(output) }),
+      },
+      ...(route.streams && { 204: { description: "The run has ended, and you have all of its events." } }),
+      default: { description: "An error.", ...content("application/json", { $ref: uri("Problem") }) },
+    },
+  };
+}
+
+export function openApiDocument(routes: Route[]): Json & { openapi: string } {
+  const registry = z.registry<{ id: string }>();
+  for (const [id, schema] of Object.entries(SHARED)) registry.add(schema, { id });
+  const paths: Record<string, Json> = {};
+  for (const route of routes) {
+    const id = registry.get(route.output)?.id ?? `${route.name.replace(/^./, (c) => c.toUpperCase())}Answer`;
+    if (!registry.has(route.output)) registry.add(route.output, { id });
+    paths[route.path] = { ...paths[route.path], [route.method]: operationOf(route, id) };
+  }
+  // The input form leaves objects open, as they must be: later versions add fields.
+  const { schemas } = z.toJSONSchema(registry, { uri, io: "input" });
+  return {
+    openapi: "3.1.0",
+    info: { title: "refold", version: packageVersion() },
+    security: [{ token: [] }],
+    paths,
+    components: {
+      securitySchemes: { token: { type: "http", scheme: "bearer" } },
+      schemas: Object.fromEntries(Object.entries(schemas).map(([id, json]) => [id, withoutIdentity(json)])),
+    },
+  };
+}

@@ -1,0 +1,79 @@
+import { resolve } from "node:path";
+import { loadRun } from "../engine/load.js";
+import type { Runtime } from "../engine/runtime.js";
+import { RefoldError } from "../errors.js";
+import { isWithin, realPath } from "../workspace/paths.js";
+
+/** What the operator lets callers do. */
+export interface Policy {
+  /** Real paths. A caller's workspace lies under one of them, and the first is the default. */
+  roots: [string, ...string[]];
+  /** The roots also bind runs that were started elsewhere, such as in a terminal. */
+  bindsEveryRun: boolean;
+  allowModelOverride: boolean;
+  allowCommands: boolean;
+  /** The skill folders of a run in this workspace. */
+  skillsFor(workspace: string): string[];
+}
+
+export function isUnderRoots({ roots }: Pick<Policy, "roots">, path: string): boolean {
+  try {
+    const real = realPath(path);
+    return roots.some((root) => isWithin(root, real));
+  } catch {
+    // A loop of links, a NUL or a file in a folder's place leads nowhere.
+    return false;
+  }
+}
+
+/** The real path of the folder that a caller named. The refusal does not tell whether it exists. */
+export function workspaceOf(policy: Policy, named = "."): string {
+  const path = resolve(policy.roots[0], named);
+  if (isUnderRoots(policy, path)) return realPath(path);
+  throw new RefoldError(
+    "workspace_not_allowed",
+    `The workspace must be a folder under ${policy.roots.join(" or ")}. Name one there, or start the server with another --root.`,
+  );
+}
+
+/** Throws unless this server may set the run's tools to work. */
+export async function expectWithinRoots({ store }: Runtime, policy: Policy, id: string): Promise<void> {
+  if (!policy.bindsEveryRun) return;
+  const { workspace } = (await loadRun(store, id)).state.run.settings;
+  if (workspace === undefined || isUnderRoots(policy, workspace)) return;
+  throw new RefoldError(
+    "workspace_not_allowed",
+    `Run ${id} works in ${workspace}, outside this server's roots. Use the command line, or add that folder to --root.`,
+  );
+}
+
+interface Guarded {
+  model?: string;
+  yes?: boolean;
+  verify?: string;
+  setup?: string;
+}
+
+/** Refuses the options that need the operator's leave. The schemas have refused all that never get it. */
+export function expectAllowed({ allowedModels }: Runtime, policy: Policy, options: Guarded): void {
+  const refusal = (option: string, flag: string): RefoldError =>
+    new RefoldError(
+      "option_not_allowed",
+      `This server does not let callers set ${option}. Leave it out, or start the server with ${flag}.`,
+    );
+  const unapproved = (["yes", "verify", "setup"] as const).find((option) => options[option]);
+  if (unapproved && !policy.allowCommands) throw refusal(unapproved, "--allow-commands");
+  if (options.model === undefined) return;
+  if (!policy.allowModelOverride) throw refusal("model", "--allow-model-override");
+  if (allowedModels && !allowedModels.includes(options.model)) {
+    throw new RefoldError(
+      "model_not_allowed",
+      `The config allows only these models: ${allowedModels.join(", ")}.`,
+    );
+  }
+}
+
+/** One caller's text must not become another's skill before a person has read it. */
+export function evolutionOf({ defaults }: Runtime): "review" | "off" {
+  return defaults.evolution === "off" ? "off" : "review";
+}

@@ -1,0 +1,75 @@
+import { z } from "zod";
+import type { Run } from "../../engine/run.js";
+import { jsonObject } from "../../events/shapes.js";
+import { expectAllowed, expectWithinRoots } from "../policy.js";
+import { type Call, type Route, route } from "../route.js";
+import { runSummary, seq } from "../schemas.js";
+import { accepted, changeableOptions } from "./runs.js";
+
+const by = z.string().min(1).max(200).default("api").describe("Who decides, for the log.");
+const call = z.string().optional().describe("The call's id. The default is every call that waits now.");
+
+/** Every control is a POST to a verb under the run, and answers with the run that goes on. */
+function control<Input>(
+  verb: string,
+  summary: string,
+  input: z.ZodType<Input>,
+  act: (call: Call<Input>) => Promise<Run>,
+): Route {
+  return route({
+    name: `${verb}Run`,
+    method: "post",
+    path: `/v1/runs/{id}/${verb}`,
+    summary,
+    input,
+    output: runSummary,
+    async handle(call) {
+      await expectWithinRoots(call.runtime, call.policy, call.id);
+      return accepted(call, await act(call));
+    },
+  });
+}
+
+export const controlRoutes: Route[] = [
+  control(
+    "resume",
+    "Drive a run on. Options are recorded as a change.",
+    changeableOptions.extend({ by }),
+    ({ engine, runtime, policy, id, input }) => {
+      expectAllowed(runtime, policy, input);
+      return engine.resume(id, input);
+    },
+  ),
+  control("cancel", "Stop a run for good.", z.strictObject({ by }), ({ engine, id, input }) =>
+    engine.cancel(id, input),
+  ),
+  control(
+    "approve",
+    "Let a waiting call run, and go on.",
+    z.strictObject({
+      call,
+      always: z.boolean().optional().describe("Also approve this tool for the rest of the run."),
+      arguments: jsonObject.optional().describe("Run the call with these arguments instead."),
+      by,
+    }),
+    ({ engine, id, input }) => engine.approve(id, input),
+  ),
+  control(
+    "deny",
+    "Refuse a waiting call, and go on.",
+    z.strictObject({ call, reason: z.string().optional().describe("The model sees it."), by }),
+    ({ engine, id, input }) => engine.deny(id, input),
+  ),
+  control(
+    "steer",
+    "Add a message, which the model sees at its next turn.",
+    z.strictObject({ text: z.string(), by }),
+    ({ engine, id, input }) => engine.steer(id, input.text, input),
+  ),
+  control(
+    "fork",
+    "Start a new run from one of this run's events, with the files as they were.",
+    z.strictObject({ at: seq.optional().describe("The last event that the fork shares.") }),
+    ({ engine, id, input }) => engine.fork(id, input),
+  ),
+];

@@ -1,0 +1,25 @@
+import { z } from "zod";
+import { openApiDocument } from "../openapi.js";
+import { type Route, route } from "../route.js";
+import { nothing } from "../schemas.js";
+import { controlRoutes } from "./control.js";
+import { eventsRoute } from "./events.js";
+import { historyRoutes } from "./history.js";
+import { runRoutes } from "./runs.js";
+
+/** The whole API. A route, once released, stays for good. */
+export const ROUTES: Route[] = [
+  ...runRoutes,
+  ...controlRoutes,
+  eventsRoute,
+  ...historyRoutes,
+  route({
+    name: "showOpenApi",
+    method: "get",
+    path: "/v1/openapi.json",
+    summary: "This API, as an OpenAPI 3.1 document.",
+    input: nothing,
+    output: z.looseObject({ openapi: z.string() }),
+    handle: async () => openApiDocument(ROUTES),
+  }),
+];

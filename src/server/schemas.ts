@@ -1,0 +1,107 @@
+import { z } from "zod";
+import { count, endStatus, problem } from "../events/shapes.js";
+import { callOutcome } from "../events/step.js";
+
+const object = z.record(z.string(), z.unknown());
+const states = z.record(z.string(), z.string()).describe("Each active machine's state.");
+const milliseconds = z.number().describe("Milliseconds since 1970.");
+
+/** The store counts events in 32 bits. */
+export const seq = z
+  .number()
+  .int()
+  .min(1)
+  .lt(2 ** 31);
+
+/** A number in a query or a header, where everything is text. */
+export function numeric(schema: z.ZodNumber): z.ZodType<number> {
+  return z.preprocess((text) => (/^\d+$/.test(String(text)) ? Number(text) : text), schema);
+}
+
+export const nothing = z.strictObject({});
+export const atEvent = z.strictObject({
+  at: numeric(seq).optional().describe("As of this event. The default is the last."),
+});
+export const afterEvent = numeric(count.lt(2 ** 31));
+
+export const runStatus = z.enum(["queued", "running", "interrupted", "waiting", ...endStatus.options]);
+
+const wait = z.object({
+  kind: z.string().describe("approval, unknown, fallback, budget or provider. More may be added."),
+  callId: z.string().optional(),
+  tool: z.string().optional(),
+  input: object.optional(),
+  message: z.string().optional(),
+  attempts: z
+    .array(z.object({ model: z.string(), key: z.string().optional(), kind: z.string(), message: z.string() }))
+    .optional(),
+  until: milliseconds.optional(),
+});
+
+const common = {
+  id: z.string(),
+  status: runStatus,
+  model: z.string(),
+  steps: count,
+  waitingFor: z.array(wait),
+  forkedFrom: z.object({ id: z.string(), seq }).nullable(),
+};
+
+export const runSummary = z.object({
+  ...common,
+  task: z.string().describe("The first 500 characters."),
+  startedAt: milliseconds,
+  ended: z.boolean().describe("False while anything is left to do, analysis included."),
+});
+
+const tokenCount = z.object({
+  inputTokens: count,
+  outputTokens: count,
+  cachedTokens: count,
+  reasoningTokens: count,
+  unreportedReplies: count,
+});
+
+export const runResult = z.object({
+  ...common,
+  task: z.string(),
+  answer: z.string().nullable(),
+  output: z.unknown(),
+  error: problem.nullable(),
+  lastError: problem.nullable(),
+  phases: z.array(
+    z.object({
+      name: z.string(),
+      status: z.enum(["running", ...endStatus.options]),
+      steps: count,
+      error: problem.nullable(),
+    }),
+  ),
+  toolCalls: z.array(
+    z.object({ id: z.string(), name: z.string(), arguments: object, outcome: callOutcome.nullable() }),
+  ),
+  usage: tokenCount.extend({
+    byModel: z.record(z.string(), tokenCount),
+    byStage: z.record(z.string(), tokenCount),
+  }),
+  cost: z.number().nullable(),
+  skillsUsed: z.array(z.string()),
+  analysis: z.unknown(),
+  evolvedSkills: z.array(z.unknown()),
+  durationMs: z.number(),
+  seq,
+  state: states,
+});
+
+export const runEvent = z.object({
+  stream: z.string(),
+  seq,
+  at: milliseconds,
+  type: z.string().describe("Such as tool.finished. More may be added."),
+  state: states,
+  data: object,
+  hash: z.string(),
+});
+
+/** The schemas that the OpenAPI document names, since several routes share them. */
+export const SHARED = { Problem: problem, RunSummary: runSummary, RunResult: runResult, RunEvent: runEvent };
