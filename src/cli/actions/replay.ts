@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { replayFile } from "../../engine/archive/read.js";
-import type { RunResult } from "../../state/result.js";
+import { onlookerFor } from "../../engine/inspection.js";
+import type { Replayed, ReplayOptions } from "../../state/replay.js";
 import { plural } from "../../text.js";
 import type { GlobalFlags } from "../flags.js";
 import { overview } from "../report.js";
@@ -10,17 +11,22 @@ type Flags = GlobalFlags & { at?: number };
 
 export async function replay(flags: Flags, target: string): Promise<void> {
   const isFile = /\/|\.jsonl?$/.test(target) || statSync(target, { throwIfNoEntry: false })?.isFile();
-  const result = isFile
-    ? (await replayFile(target, { at: flags.at })).result
-    : await replayStored(flags, target);
-  note(`Replayed ${plural(result.seq, "event")}: every hash, state and request digest matches.`, "green");
-  await (flags.json ? printJson(result) : print(overview(result)));
+  const stately = flags.inspect ? await (await import("../stately.js")).openStately() : undefined;
+  try {
+    const options = { at: flags.at, visit: stately && onlookerFor(stately.inspect) };
+    const { result } = await (isFile ? replayFile(target, options) : replayStored(flags, target, options));
+    note(`Replayed ${plural(result.seq, "event")}: every hash, state and request digest matches.`, "green");
+    await (flags.json ? printJson(result) : print(overview(result)));
+  } finally {
+    await stately?.close();
+  }
 }
 
 /** The engine is loaded only here, since a file needs neither a store nor a config. */
-async function replayStored(flags: Flags, typed: string): Promise<RunResult> {
+async function replayStored(flags: Flags, typed: string, options: ReplayOptions): Promise<Replayed> {
   const { withEngine } = await import("../connect.js");
-  return withEngine(flags, {}, async ({ engine, idOf }) =>
-    engine.replay(await idOf(typed), { at: flags.at }),
+  const { replayRun } = await import("../../engine/catalogue.js");
+  return withEngine({ ...flags, inspect: false }, {}, async ({ runtime, idOf }) =>
+    replayRun(runtime.store, await idOf(typed), options),
   );
 }

@@ -1,3 +1,26 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
+import { lazily } from "../flags.js";
 
-export function addMachineCommands(_program: Command): void {}
+const actions = (): Promise<typeof import("../actions/machines.js")> => import("../actions/machines.js");
+
+export function addMachineCommands(program: Command): void {
+  const machine = program
+    .command("machine")
+    .helpGroup("Look:")
+    .description("list or export the statecharts that drive a run");
+  machine
+    .command("list")
+    .description("list the machines")
+    .action(lazily(async () => (await actions()).list));
+  machine
+    .command("export <name>")
+    .description("print a machine for Stately Studio, as JSON, or as a Mermaid diagram")
+    .addOption(
+      new Option("--format <format>", "the default is stately, or json with --json").choices([
+        "stately",
+        "json",
+        "mermaid",
+      ]),
+    )
+    .action(lazily(async () => (await actions()).exportMachine));
+}
