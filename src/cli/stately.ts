@@ -49,6 +49,7 @@ export async function openStately(options: RelayOptions & { waitMs?: number } = 
         note(`Waiting up to ${waitMs / 1000} s for you to open ${relay.url} (Ctrl-C skips this).`);
         await sleep(waitMs, undefined, { signal: noNeedToWait.signal }).catch(() => {});
       }
+      noNeedToWait.abort();
       for (const signal of SIGNALS) process.off(signal, onSignal);
       await relay.close();
     },

@@ -100,8 +100,12 @@ describe.each(chartDefinitions())("the $id machine", (definition) => {
   });
 
   test("has each transition, its start and its ends in the Mermaid diagram, and no more", () => {
-    const arrows = [...CHART_FORMATS.mermaid(definition).matchAll(/^ {2}(\S+) --> ([^\s:]+)(?:: (.*))?$/gm)];
-    const drawn = arrows.flatMap(([, from, to, labels = ""]) =>
+    const arrows = [
+      ...CHART_FORMATS.mermaid(definition).matchAll(
+        /^ {2}([^\s:]+)(?=:| -->)(?: --> ([^\s:]+))?(?:: (.*))?$/gm,
+      ),
+    ];
+    const drawn = arrows.flatMap(([, from, to = from, labels = ""]) =>
       labels.split("<br>").map((label) => [from, to, ...(label.match(/[\w.]+/g) ?? [])].join(" ")),
     );
     const wanted = [

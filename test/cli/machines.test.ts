@@ -1,0 +1,25 @@
+import { readdirSync } from "node:fs";
+import { expect, test } from "vitest";
+import { stepMachine } from "../../machines/index.js";
+import { spawnRefold } from "../support/cli.js";
+import { folder } from "../support/files.js";
+
+test("machines are listed and exported with no store, and an unknown name gets the choices", async () => {
+  const cwd = folder();
+  const machine = (...args) => spawnRefold(["machine", ...args, "--store", "store"], { cwd }).finished;
+  const [list, stately, json, unknown] = await Promise.all([
+    machine("list", "--json"),
+    machine("export", "run"),
+    machine("export", "step", "--format", "json"),
+    machine("export", "steps"),
+  ]);
+  expect(list.json().map(({ name, children }) => [name, ...children])).toEqual([
+    ["run", "step"],
+    ["step", "model-call"],
+    ["model-call"],
+  ]);
+  expect(stately.stdout).toMatch(/^createMachine\(\{\n {2}id: "run",.*\}\);\n$/s);
+  expect(json.json()).toEqual(stepMachine.config);
+  expect(unknown).toMatchObject({ code: 2, stderr: expect.stringContaining("run, step, model-call") });
+  expect(readdirSync(cwd)).toEqual([]);
+});
