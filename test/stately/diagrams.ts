@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { CHART_FORMATS, chartDefinitions } from "../../src/state/chart-export.js";
 import { chartGraph } from "../../src/state/chart-graph.js";
 
@@ -23,5 +24,11 @@ function sectionOf(definition) {
 
 /** The page with its written part as it is, and its diagrams drawn from the running machines. */
 export function withFreshDiagrams(page) {
-  return `${[page.split(MARK)[0].trimEnd(), MARK, ...chartDefinitions().map(sectionOf)].join("\n\n")}\n`;
+  const input = [page.split(MARK)[0].trimEnd(), MARK, ...chartDefinitions().map(sectionOf)].join("\n\n");
+  // The linter has its own layout for tables, and the page must satisfy both.
+  return execFileSync("node_modules/.bin/biome", ["format", "--stdin-file-path=docs/machines.md"], {
+    cwd: new URL("../..", import.meta.url),
+    encoding: "utf8",
+    input,
+  });
 }
