@@ -44,3 +44,10 @@ export function decoderFor(start: Uint8Array): InstanceType<typeof TextDecoder> 
 export function decodeText(bytes: Uint8Array): string {
   return decoderFor(bytes).decode(bytes);
 }
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  return ms < 120_000
+    ? `${(ms / 1000).toFixed(1)} s`
+    : `${Math.floor(ms / 60_000)} min ${Math.round((ms % 60_000) / 1000)} s`;
+}

@@ -1,8 +1,8 @@
 import type { RunEvent } from "../events/index.js";
 import { answerOf } from "../state/answer.js";
-import { oneLine } from "../text.js";
-import { describeCall, describeEvent } from "./describe.js";
-import { duration, inert, note, paint } from "./terminal.js";
+import { describeCall, describeEvent } from "../state/describe.js";
+import { duration, oneLine } from "../text.js";
+import { inert, note, paint } from "./terminal.js";
 
 /** Events that are worth a line of their own while a run goes on, and the words to lead it. */
 const NEWS: Partial<Record<RunEvent["type"], string>> = {

@@ -1,7 +1,7 @@
 import type { RunResult } from "../state/result.js";
 import type { Wait } from "../state/waiting.js";
-import { clip, plural } from "../text.js";
-import { duration, table } from "./terminal.js";
+import { clip, duration, plural } from "../text.js";
+import { table } from "./terminal.js";
 
 type Command = (...words: string[]) => string;
 

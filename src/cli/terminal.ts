@@ -35,13 +35,6 @@ export function printJson(value: unknown): Promise<boolean> {
   return printRaw(JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined));
 }
 
-export function duration(ms: number): string {
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  return ms < 120_000
-    ? `${(ms / 1000).toFixed(1)} s`
-    : `${Math.floor(ms / 60_000)} min ${Math.round((ms % 60_000) / 1000)} s`;
-}
-
 /** Rows in columns. The last column is not padded. */
 export function table(rows: string[][]): string {
   const widths = (rows[0] ?? []).map((_, column) =>

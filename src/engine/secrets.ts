@@ -3,16 +3,20 @@ const SHORTEST_SECRET = 16;
 
 /** Keeps keys out of the log, and so out of everything that is built from the log. */
 export class Secrets {
-  readonly #names: string[];
-  readonly #secrets: { name: string; value: string; escaped: string }[];
+  readonly #names: string[] = [];
+  readonly #secrets: { name: string; value: string; escaped: string }[] = [];
 
   /** `values` holds each key by the name of its variable. */
   constructor(values: Record<string, string | undefined>) {
-    this.#names = Object.keys(values);
-    this.#secrets = Object.entries(values)
-      .map(([name, value = ""]) => ({ name, value, escaped: JSON.stringify(value).slice(1, -1) }))
-      .filter(({ value }) => value.length >= SHORTEST_SECRET)
-      .sort((a, b) => b.value.length - a.value.length);
+    for (const [name, value] of Object.entries(values)) this.add(name, value);
+  }
+
+  add(name: string, value = ""): void {
+    this.#names.push(name);
+    if (value.length < SHORTEST_SECRET) return;
+    this.#secrets.push({ name, value, escaped: JSON.stringify(value).slice(1, -1) });
+    // One key may hold another.
+    this.#secrets.sort((a, b) => b.value.length - a.value.length);
   }
 
   redact(text: string): string {

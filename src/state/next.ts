@@ -1,5 +1,6 @@
 import type { Draft } from "../events/index.js";
 import type { Problem } from "../events/shapes.js";
+import { plural } from "../text.js";
 import type { RunState } from "./fold.js";
 import { contextTokens } from "./request.js";
 import { spentBudget } from "./spending.js";
@@ -49,7 +50,7 @@ function reachedLimit(state: RunState): Problem | undefined {
     return { code: "empty_replies", message };
   }
   if (phase.steps >= stepBudget(state)) {
-    const message = `The phase used all of its ${phase.steps} steps. Resume the run with a higher --max-iterations.`;
+    const message = `The phase used its budget of ${plural(phase.steps, "step")}. Resume the run with a higher --max-iterations.`;
     return { code: "max_iterations", message };
   }
   return undefined;
