@@ -23,6 +23,14 @@ export function tryFileLock(path: string): (() => void) | undefined {
   };
 }
 
+/** The same, on a file that exists and stays. */
+export function tryLockInPlace(path: string): (() => void) | undefined {
+  const fd = openSync(path, "r+");
+  if (tryLock(fd)) return () => closeSync(fd);
+  closeSync(fd);
+  return undefined;
+}
+
 export function isFileLocked(path: string): boolean {
   let fd: number;
   try {

@@ -1,33 +1,69 @@
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 
-export function damaged(folder: string, reason: string): RefoldError {
-  return new RefoldError(
-    "store_damaged",
-    `The store ${folder} is damaged: ${reason}. Move it aside, and restore a backup into a new one with \`refold import\`.`,
+const RESTORE = "Move it aside, and restore a backup into a new one with `refold import`.";
+const SALVAGE = `\`refold doctor\` shows which runs can still be exported. ${RESTORE}`;
+
+/** Each kind by the system's or PostgreSQL's code, or by the words of a panic, which has no code. */
+const TROUBLES = [
+  {
+    code: "store_full",
+    codes: ["ENOSPC", "EDQUOT", "EFBIG", "53100"],
+    words: /No space left|Quota exceeded|File too large/i,
+    says: "cannot be written",
+    advice: "Free some disk space",
+  },
+  {
+    code: "store_read_only",
+    codes: ["EROFS", "EACCES", "EPERM"],
+    words: /Read-only file|Permission denied|not permitted/i,
+    says: "cannot be written",
+    advice: "Make it writable",
+  },
+  {
+    code: "store_unavailable",
+    codes: ["EIO", "EMFILE", "ENFILE", "ENOMEM", "ENOLCK", "53000", "53200", "abort"],
+    words: /I\/O error|file descriptors|open files|out of memory/i,
+    says: "cannot be used",
+    advice: "Check the disk, the free memory and the limit on open files",
+  },
+];
+
+/** PostgreSQL's codes for a missing file, a failed read and a bad page, and ours for a panic. */
+const DAMAGE = /^(panic|58P01|58030|XX...)$/;
+
+function troubleOf(error: unknown): (typeof TROUBLES)[number] | undefined {
+  const code = codeOf(error) ?? "";
+  // Other messages can quote what was being stored.
+  const isOfFiles = DAMAGE.test(code) || code === "42501";
+  return TROUBLES.find(
+    ({ codes, words }) => codes.includes(code) || (isOfFiles && words.test(messageOf(error))),
   );
+}
+
+export function isDamage(error: unknown): boolean {
+  return DAMAGE.test(codeOf(error) ?? "") && troubleOf(error) === undefined;
+}
+
+export function damaged(folder: string, reason: string, wayOut = RESTORE): RefoldError {
+  return new RefoldError("store_damaged", `The store ${folder} is damaged: ${reason}. ${wayOut}`);
 }
 
 /** Puts a failure of the disk or the database into words that say what to do. Others pass as they are. */
 export function explainTrouble(folder: string, error: unknown): unknown {
   if (error instanceof RefoldError) return error;
-  const code = codeOf(error) ?? "";
-  const reason = messageOf(error);
-  const mend = (code: string, advice: string): RefoldError =>
-    new RefoldError(code, `The store ${folder} cannot be written (${reason}). ${advice}`, { cause: error });
-
-  if (
-    ["ENOSPC", "EDQUOT", "EFBIG", "53100"].includes(code) ||
-    /No space left|quota|File too large/i.test(reason)
-  ) {
-    return mend("store_full", "Free some disk space, then resume the run. Nothing acknowledged is lost.");
+  if (isDamage(error))
+    return damaged(folder, messageOf(error), codeOf(error) === "panic" ? RESTORE : SALVAGE);
+  if (codeOf(error) === "ENAMETOOLONG") {
+    return new RefoldError(
+      "invalid_input",
+      "The store's path is too long for this system. Name a shorter one.",
+    );
   }
-  if (
-    ["EROFS", "EACCES", "EPERM"].includes(code) ||
-    /Read-only file|Permission denied|not permitted/i.test(reason)
-  ) {
-    return mend("store_read_only", "Make it writable, then resume the run. Nothing acknowledged is lost.");
-  }
-  if (code === "start" || code === "panic" || code === "58P01" || code.startsWith("XX"))
-    return damaged(folder, reason);
-  return error;
+  const trouble = troubleOf(error);
+  if (!trouble) return error;
+  return new RefoldError(
+    trouble.code,
+    `The store ${folder} ${trouble.says} (${messageOf(error)}). ${trouble.advice}, then try again or resume the run. Nothing acknowledged is lost.`,
+    { cause: error },
+  );
 }

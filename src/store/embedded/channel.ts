@@ -9,6 +9,9 @@ export type Frame =
   | { kind: "error"; id: number; code: string; message: string }
   | { kind: "notice"; notice: Notice };
 
+/** Raise the first number with any change to frames. The second is the version of V8's own format. */
+export const PROTOCOL = `1.${serialize(null)[1]}`;
+
 const HEADER_BYTES = 4;
 
 export function sendFrame(socket: Socket, frame: Frame): void {
@@ -16,6 +19,15 @@ export function sendFrame(socket: Socket, frame: Frame): void {
   const header = Buffer.alloc(HEADER_BYTES);
   header.writeUInt32BE(body.length);
   socket.write(Buffer.concat([header, body]));
+}
+
+/** A peer that talks nonsense loses its connection, and must not take this process down. */
+function readFrame(body: Buffer): Frame | undefined {
+  try {
+    return deserialize(body) as Frame;
+  } catch {
+    return undefined;
+  }
 }
 
 export function onFrames(socket: Socket, receive: (frame: Frame) => void): void {
@@ -30,7 +42,9 @@ export function onFrames(socket: Socket, receive: (frame: Frame) => void): void 
     while (true) {
       needed = HEADER_BYTES + (rest.length < HEADER_BYTES ? 0 : rest.readUInt32BE());
       if (rest.length < needed) break;
-      receive(deserialize(rest.subarray(HEADER_BYTES, needed)) as Frame);
+      const frame = readFrame(rest.subarray(HEADER_BYTES, needed));
+      if (!frame) return void socket.destroy();
+      receive(frame);
       rest = rest.subarray(needed);
     }
     chunks = [rest];

@@ -1,23 +1,18 @@
-import { fdatasyncSync } from "node:fs";
+import { closeSync, fdatasyncSync } from "node:fs";
 import { MemoryFS, type PGlite } from "@electric-sql/pglite";
 import { NodeFS } from "@electric-sql/pglite/nodefs";
 import { syncPath } from "../../durable-file.js";
 import { codeOf } from "../../errors.js";
 import type { TemplateEntry } from "./template.js";
+import { type NodeFilesystem, type Stream, Undo } from "./undo.js";
 
 type Options = Parameters<NodeFS["init"]>[1];
 type Module = PGlite["Module"];
 type Prepared = { emscriptenOpts: Options };
 
-/** The parts of Emscripten's NODEFS that its types leave out. */
-interface NodeFilesystem {
-  stream_ops: { fsync?: (stream: { nfd?: number; node: unknown }) => number };
-  realPath(node: unknown): string;
-}
-
 const PGDATA = "/pglite/data";
 /** Emscripten numbers errors as WASI does. */
-const ERRNO = { EIO: 29, ENOSPC: 51 };
+const ERRNO = { EDQUOT: 19, EIO: 29, ENOSPC: 51, EROFS: 69 } as Record<string, number>;
 
 function beforeRun({ emscriptenOpts }: Prepared, hook: (module: Module) => void): Prepared {
   return { emscriptenOpts: { ...emscriptenOpts, preRun: [...(emscriptenOpts.preRun ?? []), hook] } };
@@ -25,9 +20,15 @@ function beforeRun({ emscriptenOpts }: Prepared, hook: (module: Module) => void)
 
 /** PGlite's own NodeFS turns fsync into nothing. */
 export class SyncingFS extends NodeFS {
+  readonly undo = new Undo();
+  #openStreams = (): (Stream | null)[] => [];
+
   override async init(pg: PGlite, options: Options): Promise<Prepared> {
     return beforeRun(await super.init(pg, options), (module) => {
       const nodefs = (module as unknown as { NODEFS: NodeFilesystem }).NODEFS;
+      this.#openStreams = (): (Stream | null)[] =>
+        (module.FS as unknown as { streams: Stream[] }).streams.splice(0);
+      this.undo.watch(nodefs);
       nodefs.stream_ops.fsync = (stream) => {
         try {
           // Folders are opened without a descriptor.
@@ -35,10 +36,16 @@ export class SyncingFS extends NodeFS {
           else fdatasyncSync(stream.nfd);
           return 0;
         } catch (error) {
-          return codeOf(error) === "ENOSPC" ? ERRNO.ENOSPC : ERRNO.EIO;
+          return ERRNO[codeOf(error) ?? ""] ?? (ERRNO.EIO as number);
         }
       };
     });
+  }
+
+  /** Closes whatever a PostgreSQL that did not shut down has left open, without running any of its code. */
+  abandon({ undo }: { undo: boolean }): void {
+    for (const fd of new Set(this.#openStreams().map((stream) => stream?.nfd))) if (fd) closeSync(fd);
+    if (undo) this.undo.apply();
   }
 }
 

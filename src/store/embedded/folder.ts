@@ -1,6 +1,6 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
-import { replaceFile } from "../../durable-file.js";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { replaceFile, syncPath } from "../../durable-file.js";
 import { codeOf, RefoldError } from "../../errors.js";
 import { migrate, refuseNewerSchema, SCHEMA_VERSION } from "../schema.js";
 import { damaged } from "../troubles.js";
@@ -9,33 +9,40 @@ import { createFromTemplate } from "./template.js";
 
 /** The major version inside the pinned PGlite. Another one aborts on this one's files. */
 const POSTGRES_VERSION = "19";
-const OWN_NAMES = [
-  "db",
-  "db.new",
-  "schema",
-  "lock",
-  "owner",
-  "holds",
-  "spool",
-  "cache",
-  "aside",
-  "lost+found",
-];
+/** What may be there before `holds`, which a store gets first. */
+const OWN_NAMES = ["lost+found"];
 
 /** Makes the store's folder, private to the user. It refuses one that holds someone's other files. */
 export function prepareFolder(folder: string): void {
-  if (existsSync(join(folder, "schema"))) {
-    refuseNewerSchema(Number(readFileSync(join(folder, "schema"), "utf8")));
-  } else {
+  if (!existsSync(join(folder, "holds")) && !existsSync(join(folder, "db", "PG_VERSION"))) {
     makeFolder(folder);
-    const stranger = readdirSync(folder).find((name) => !name.startsWith(".") && !OWN_NAMES.includes(name));
-    if (stranger !== undefined) {
+    const names = readdirSync(folder);
+    const stranger = names.find((name) => !name.startsWith(".") && !OWN_NAMES.includes(name));
+    // Another process may have made the store since the look above.
+    if (stranger !== undefined && !names.includes("holds")) {
       const message = `${folder} is not a refold store: it holds ${stranger}. Name a new or empty folder.`;
       throw new RefoldError("invalid_input", message);
     }
     chmodSync(folder, 0o700);
   }
+  markedSchema(folder);
   mkdirSync(join(folder, "holds"), { recursive: true, mode: 0o700 });
+}
+
+/** A copy of the schema's version, so that an older refold can refuse the store without opening it. */
+function markedSchema(folder: string): number {
+  const marker = join(folder, "schema");
+  if (!existsSync(marker)) return 0;
+  const text = readFileSync(marker, "utf8").trim();
+  if (!/^\d+$/.test(text)) {
+    throw damaged(
+      folder,
+      "its schema file holds no version",
+      "Delete that file, and refold writes it again.",
+    );
+  }
+  refuseNewerSchema(Number(text));
+  return Number(text);
 }
 
 function makeFolder(folder: string): void {
@@ -53,23 +60,35 @@ function makeFolder(folder: string): void {
 /** Opens the database, creating and migrating it as needed. The caller holds the store's lock. */
 export async function openDatabase(folder: string): Promise<Database> {
   const data = join(folder, "db");
-  // A copy of the schema's version, so that an older refold can refuse the store without opening it.
-  const marker = join(folder, "schema");
-  const marked = existsSync(marker) ? Number(readFileSync(marker, "utf8")) : 0;
-  refuseNewerSchema(marked);
+  const marked = markedSchema(folder);
   if (!existsSync(data) && marked > 0) throw damaged(folder, "its db folder is missing");
   if (!existsSync(data)) await createFromTemplate(data);
   checkPostgresVersion(folder, data);
+  if (marked === 0) syncWayTo(folder);
 
   const { Database } = await import("./database.js");
   const database = await Database.onDisk(data);
   try {
     await migrate(async (statements) => database.run(statements));
-    if (marked !== SCHEMA_VERSION) replaceFile(marker, `${SCHEMA_VERSION}\n`, { mode: 0o600, tag: "schema" });
+    if (marked !== SCHEMA_VERSION)
+      replaceFile(join(folder, "schema"), `${SCHEMA_VERSION}\n`, { mode: 0o600, tag: "schema" });
+    // A copy of a store may have been made with looser modes.
+    if (statSync(folder).mode & 0o077) chmodSync(folder, 0o700);
     return database;
   } catch (error) {
     await database.close();
     throw error;
+  }
+}
+
+/** Any of these folders may be new, and made by a process that was killed before it could sync them. */
+function syncWayTo(folder: string): void {
+  for (let path = folder; path !== dirname(path); path = dirname(path)) {
+    try {
+      syncPath(dirname(path));
+    } catch {
+      // A folder that this user cannot read or sync is not one that refold made.
+    }
   }
 }
 

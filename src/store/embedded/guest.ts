@@ -2,10 +2,12 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
+import { hostname } from "node:os";
 import { RefoldError } from "../../errors.js";
 import type { Notice, Row } from "../backend.js";
+import { type Address, otherVersion } from "./address.js";
 import { onFrames, sendFrame } from "./channel.js";
-import type { Address, Link } from "./owner.js";
+import type { Link } from "./owner.js";
 
 /** The owner went away, and the statements may or may not have run. */
 export class OwnerLeft extends Error {}
@@ -14,13 +16,18 @@ const SUSPENDED_AFTER_MS = 2000;
 const SILENT_AFTER_MS = 120_000;
 
 /** The error for an owner that has been silent this long, unless it may only be busy. */
-export function stuckOwner(pid: number, silentMs: number): RefoldError | undefined {
-  if (silentMs > SUSPENDED_AFTER_MS && isSuspended(pid)) {
+export function stuckOwner(address: Address | undefined, silentMs: number): RefoldError | undefined {
+  const { pid, host = hostname() } = address ?? {};
+  if (silentMs > SUSPENDED_AFTER_MS && host !== hostname() && !existsSync(address?.socket ?? "")) {
+    const message = `The store is open on another machine or in another container (${host}, pid ${pid}). Run refold there, or end that process.`;
+    return new RefoldError("store_owner_elsewhere", message);
+  }
+  if (silentMs > SUSPENDED_AFTER_MS && pid !== undefined && isSuspended(pid)) {
     const message = `The process that owns the store (pid ${pid}) is suspended. Continue it with \`kill -CONT ${pid}\`, or end it.`;
     return new RefoldError("store_owner_suspended", message);
   }
   if (silentMs <= SILENT_AFTER_MS) return undefined;
-  const message = `The process that owns the store (pid ${pid}) does not answer. End it, and another takes over.`;
+  const message = `The process that owns the store (pid ${pid ?? "unknown"}) does not answer. End it, and another takes over.`;
   return new RefoldError("store_owner_silent", message);
 }
 
@@ -47,6 +54,12 @@ export async function visitOwner(
     return undefined;
   }
   socket.unref();
+  // Only now, since an address at which no one listens may be a dead owner's.
+  const mismatch = otherVersion(address);
+  if (mismatch) {
+    socket.destroy();
+    throw mismatch;
+  }
 
   const waiting = new Map<number, { resolve: (results: Row[][]) => void; reject: (error: Error) => void }>();
   let requests = 0;
@@ -55,10 +68,11 @@ export async function visitOwner(
   const failAll = (error: Error): void => {
     for (const { reject } of waiting.values()) reject(error);
     waiting.clear();
+    socket.unref();
   };
   const watchdog = setInterval(() => {
     silentMs = waiting.size > 0 ? silentMs + 500 : 0;
-    const stuck = stuckOwner(address.pid, silentMs);
+    const stuck = stuckOwner(address, silentMs);
     if (stuck) failAll(stuck);
   }, 500).unref();
 
@@ -76,16 +90,26 @@ export async function visitOwner(
     failAll(new OwnerLeft());
   });
 
-  return {
+  const link: Link = {
     get isOpen() {
       return !socket.destroyed;
     },
     run: (statements) =>
       new Promise((resolve, reject) => {
+        if (socket.destroyed) return reject(new OwnerLeft());
         waiting.set(++requests, { resolve, reject });
         sendFrame(socket.ref(), { kind: "run", id: requests, statements });
       }),
     publish: (notice) => sendFrame(socket, { kind: "notice", notice }),
     close: async () => void socket.destroy(),
   };
+  // A suspended owner accepts connections too, and would do what it was sent long after the sender gave up.
+  try {
+    await link.run([]);
+    return link;
+  } catch (error) {
+    socket.destroy();
+    if (error instanceof OwnerLeft) return undefined;
+    throw error;
+  }
 }

@@ -5,9 +5,10 @@ import { sha256 } from "../../events/stored.js";
 import { isFileLocked, tryFileLock } from "../../file-lock.js";
 import type { Backend, Notice, Release, Row, Statement } from "../backend.js";
 import { explainTrouble } from "../troubles.js";
+import { readAddress, takeSeat } from "./address.js";
 import { prepareFolder } from "./folder.js";
 import { OwnerLeft, stuckOwner, visitOwner } from "./guest.js";
-import { becomeOwner, type Link, readAddress } from "./owner.js";
+import { becomeOwner, type Link } from "./owner.js";
 
 const RETRY_MS = 25;
 
@@ -54,7 +55,11 @@ export class EmbeddedBackend implements Backend {
   }
 
   async isHeld(name: string): Promise<boolean> {
-    return isFileLocked(this.#holdFile(name));
+    try {
+      return isFileLocked(this.#holdFile(name));
+    } catch (error) {
+      throw explainTrouble(this.folder, error);
+    }
   }
 
   async close(): Promise<void> {
@@ -77,20 +82,20 @@ export class EmbeddedBackend implements Backend {
   }
 
   async #findOrBecomeOwner(): Promise<Link> {
-    await this.#link?.close();
+    await this.#link?.close().catch(() => {});
     const hear = (notice: Notice): void => this.#hear(notice);
     for (let waitedMs = 0; !this.#closed; waitedMs += RETRY_MS) {
       prepareFolder(this.folder);
-      const unlock = tryFileLock(join(this.folder, "lock"));
-      const address = unlock ? undefined : readAddress(this.folder);
-      const link = unlock
-        ? await becomeOwner(this.folder, unlock, hear)
+      const seat = takeSeat(this.folder);
+      const address = seat ? undefined : readAddress(this.folder);
+      const link = seat
+        ? await becomeOwner(this.folder, seat, hear)
         : address && (await visitOwner(address, hear));
       if (link) {
         this.#link = link;
         return link;
       }
-      const stuck = stuckOwner(address?.pid ?? 0, waitedMs);
+      const stuck = stuckOwner(address, waitedMs);
       if (stuck) throw stuck;
       await sleep(RETRY_MS);
     }

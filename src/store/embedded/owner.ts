@@ -1,13 +1,11 @@
-import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
-import { basename, join } from "node:path";
 import { codeOf, messageOf } from "../../errors.js";
 import { runtimeFolder } from "../../private-folder.js";
-import { parseJson } from "../../text.js";
 import type { Notice, Row, Statement } from "../backend.js";
 import { explainTrouble } from "../troubles.js";
+import { announce, type Seat } from "./address.js";
 import { type Frame, onFrames, sendFrame } from "./channel.js";
 import type { Database } from "./database.js";
 import { openDatabase } from "./folder.js";
@@ -20,39 +18,25 @@ export interface Link {
   close(): Promise<void>;
 }
 
-export interface Address {
-  pid: number;
-  socket: string;
-}
-
 /** A guest that is suspended stops reading. Notices are only hints, so it does without. */
 const MAX_BACKLOG_BYTES = 1024 * 1024;
-
-export function readAddress(folder: string): Address | undefined {
-  try {
-    return parseJson(readFileSync(join(folder, "owner"), "utf8")) as Address | undefined;
-  } catch {
-    return undefined;
-  }
-}
+const SOCKET_CHECK_MS = 2000;
 
 /** Opens the database and serves it to this user's other processes. It takes over the store's lock. */
-export async function becomeOwner(
-  folder: string,
-  unlock: () => void,
-  hear: (notice: Notice) => void,
-): Promise<Link> {
+export async function becomeOwner(folder: string, seat: Seat, hear: (notice: Notice) => void): Promise<Link> {
   const guests = new Set<Socket>();
-  const server = createServer().unref();
+  const server = createServer();
   let database: Database | undefined;
   let closing: Promise<void> | undefined;
+  let socketCheck: NodeJS.Timeout | undefined;
 
   const close = (): Promise<void> => {
     closing ??= (async (): Promise<void> => {
+      clearInterval(socketCheck);
       server.close();
       for (const guest of guests) guest.destroySoon();
       await database?.close();
-    })().finally(unlock);
+    })().finally(seat.leave);
     return closing;
   };
   const run = async (statements: Statement[]): Promise<Row[][]> => {
@@ -62,7 +46,7 @@ export async function becomeOwner(
       throw explainTrouble(folder, error);
     } finally {
       // Later, so that a guest still hears why its statements failed.
-      if (database?.hasCrashed) setImmediate(close);
+      if (database?.hasCrashed) setImmediate(() => close().catch(() => {}));
     }
   };
   const publish = (notice: Notice, except?: Socket): void => {
@@ -85,6 +69,14 @@ export async function becomeOwner(
       );
     }
   };
+  const listen = async (socket: string): Promise<void> => {
+    if (server.listening) server.close();
+    runtimeFolder();
+    await once(server.listen(socket).unref(), "listening");
+    chmodSync(socket, 0o600);
+  };
+  // A guest that cannot be accepted tries again.
+  server.on("error", () => {});
   server.on("connection", (guest) => {
     guests.add(guest.unref());
     guest.on("close", () => guests.delete(guest));
@@ -94,8 +86,13 @@ export async function becomeOwner(
   try {
     const socket = announce(folder);
     database = await openDatabase(folder);
-    await once(server.listen(socket), "listening");
-    chmodSync(socket, 0o600);
+    seat.guardDatabase();
+    await listen(socket);
+    // Cleaners of /tmp remove sockets that are in use.
+    socketCheck = setInterval(
+      () => existsSync(socket) || listen(socket).catch(() => {}),
+      SOCKET_CHECK_MS,
+    ).unref();
   } catch (error) {
     await close();
     throw error;
@@ -108,16 +105,4 @@ export async function becomeOwner(
     publish,
     close,
   };
-}
-
-/** Says who the owner is before the slow opening, so that a guest can name one that is suspended in it. */
-function announce(folder: string): string {
-  const killed = readAddress(folder)?.socket;
-  if (killed?.endsWith(".sock")) rmSync(join(runtimeFolder(), basename(killed)), { force: true });
-  const address: Address = {
-    pid: process.pid,
-    socket: join(runtimeFolder(), `${randomBytes(8).toString("hex")}.sock`),
-  };
-  writeFileSync(join(folder, "owner"), JSON.stringify(address), { mode: 0o600 });
-  return address.socket;
 }

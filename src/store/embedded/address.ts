@@ -1,0 +1,89 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { hostname } from "node:os";
+import { basename, join } from "node:path";
+import { z } from "zod";
+import { RefoldError } from "../../errors.js";
+import { isFileLocked, tryFileLock, tryLockInPlace } from "../../file-lock.js";
+import { runtimeFolder } from "../../private-folder.js";
+import { parseJson } from "../../text.js";
+import { SCHEMA_VERSION } from "../schema.js";
+import { PROTOCOL } from "./channel.js";
+
+/** Every version of refold reads this, so fields may be added and never changed. */
+const address = z.object({
+  pid: z.number(),
+  host: z.string(),
+  socket: z.string(),
+  schema: z.number(),
+  protocol: z.string(),
+});
+export type Address = z.infer<typeof address>;
+
+/** The right to open the database. */
+export interface Seat {
+  /** Locks the database's own file too, once there is one, in case someone deletes a `lock` that looks stale. */
+  guardDatabase(): void;
+  leave(): void;
+}
+
+/** Undefined: another process has it. */
+export function takeSeat(folder: string): Seat | undefined {
+  const unlock = tryFileLock(join(folder, "lock"));
+  if (!unlock) return undefined;
+  const guarded = join(folder, "db", "PG_VERSION");
+  let unguard: (() => void) | undefined;
+  let isTaken = true;
+  try {
+    isTaken = existsSync(guarded) && isFileLocked(guarded);
+  } finally {
+    if (isTaken) unlock();
+  }
+  if (isTaken) return undefined;
+  return {
+    guardDatabase(): void {
+      unguard = tryLockInPlace(guarded);
+    },
+    leave(): void {
+      try {
+        rmSync(join(folder, "owner"), { force: true });
+      } catch {
+        // The next owner replaces it.
+      }
+      unguard?.();
+      unlock();
+    },
+  };
+}
+
+export function readAddress(folder: string): Address | undefined {
+  try {
+    return address.safeParse(parseJson(readFileSync(join(folder, "owner"), "utf8"))).data;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Says who the owner is before the slow opening, so that a guest can name one that is suspended in it. */
+export function announce(folder: string): string {
+  const killed = readAddress(folder)?.socket;
+  if (killed?.endsWith(".sock")) rmSync(join(runtimeFolder(), basename(killed)), { force: true });
+  const own: Address = {
+    pid: process.pid,
+    host: hostname(),
+    socket: join(runtimeFolder(), `${randomBytes(8).toString("hex")}.sock`),
+    schema: SCHEMA_VERSION,
+    protocol: PROTOCOL,
+  };
+  writeFileSync(join(folder, "owner"), JSON.stringify(own), { mode: 0o600 });
+  return own.socket;
+}
+
+/** Guests send SQL, so both sides must mean the same tables. */
+export function otherVersion({ pid, schema, protocol }: Address): RefoldError | undefined {
+  if (schema === SCHEMA_VERSION && protocol === PROTOCOL) return undefined;
+  return new RefoldError(
+    "store_owner_differs",
+    `Another version of refold or Node has the store open (pid ${pid}). Let it finish or end it, then try again.`,
+  );
+}
