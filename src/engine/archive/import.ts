@@ -12,16 +12,10 @@ import { badExport, type Contents, EDITED, readExport, scanExport, streamsIn } f
 import { contentNamedBy } from "./write.js";
 
 export interface Imported {
+  /** Runs that are new to the store, or that it had only the start of. */
   imported: string[];
   /** Runs that the store had already. */
   skipped: string[];
-}
-
-interface Checked {
-  stream: string;
-  last: { seq: number; hash: string };
-  /** The run's row in the list. Other streams have none. */
-  row: Statement[];
 }
 
 const BATCH_BYTES = 4 * 1024 * 1024;
@@ -31,37 +25,46 @@ const DISPENSABLE = ["$keys"];
 /** Checks the whole file, and that it fits the store, before it writes anything. A second import finishes one that was killed. */
 export async function importFile(store: Store, file: string): Promise<Imported> {
   const contents = await scanExport(file);
-  const checked: Checked[] = [];
-  for await (const events of streamsIn(file)) checked.push(await check(file, contents, events));
-  if (!contents.intact || new Set(contents.streams).size < contents.streams.length)
-    throw badExport(file, EDITED);
+  const rows = new Map<string, Statement[]>();
+  for await (const events of streamsIn(file)) rows.set(events[0].stream, await check(file, contents, events));
+  if (!contents.intact || rows.size < contents.streams.length) throw badExport(file, EDITED);
 
-  const fresh = new Map<string, Checked>();
-  for (const stream of checked) if (await isNew(store, stream)) fresh.set(stream.stream, stream);
+  /** For each stream that the file has more of, how many events the store has. */
+  const fresh = new Map<string, number>();
+  for await (const events of streamsIn(file)) {
+    const have = await eventsInStore(store, events);
+    if (have < events.length) fresh.set(events[0].stream, have);
+  }
 
   await storeContent(store, file);
   for await (const events of streamsIn(file)) {
-    const also = fresh.get(events[0].stream)?.row;
-    if (also) await store.append({ events, after: "", also });
+    const { stream } = events[0];
+    const have = fresh.get(stream);
+    if (have === undefined) continue;
+    await store.append({
+      events: events.slice(have),
+      after: events[have - 1]?.hash ?? "",
+      also: rows.get(stream) ?? [],
+    });
   }
   const runs = contents.streams.filter(isRunId);
   return { imported: runs.filter((id) => fresh.has(id)), skipped: runs.filter((id) => !fresh.has(id)) };
 }
 
+/** Returns what writes the run's row in the list. Other streams have none. */
 async function check(
   file: string,
   contents: Contents,
   events: [StoredEvent, ...StoredEvent[]],
-): Promise<Checked> {
-  const { stream, seq, hash } = events.at(-1) as StoredEvent;
-  const last = { seq, hash };
+): Promise<Statement[]> {
+  const { stream } = events[0];
   if (stream.startsWith("$")) {
     const isChained = events.every(
       (event, index) =>
         event.seq === index + 1 && event.hash === chainHash(events[index - 1]?.hash ?? "", event),
     );
     if (!isChained) throw badExport(file, `has been edited, in the stream ${stream}.`);
-    return { stream, last, row: [] };
+    return [];
   }
   try {
     const { state } = await replay([events], async (digest) => contents.definitions.get(digest), {
@@ -72,7 +75,7 @@ async function check(
       },
     });
     if (state.run.id !== stream || !isRunId(stream)) throw badExport(file, EDITED);
-    return { stream, last, row: [putRun(summaryOf(state), state.run.task)] };
+    return [putRun(summaryOf(state), state.run.task)];
   } catch (error) {
     if (!(error instanceof DivergenceError)) throw error;
     throw badExport(
@@ -82,14 +85,25 @@ async function check(
   }
 }
 
-async function isNew(store: Store, { stream, last }: Checked): Promise<boolean> {
-  if ((await lastSeq(store, stream)) === 0) return true;
-  if (DISPENSABLE.includes(stream) || (await readEvent(store, stream, last.seq))?.hash === last.hash)
-    return false;
-  throw new RefoldError(
-    "id_conflict",
-    `The store already has a different ${stream}. Nothing was imported. Use another --store.`,
-  );
+/** It throws unless one of the two logs, the store's and the file's, is the start of the other. */
+async function eventsInStore(store: Store, events: [StoredEvent, ...StoredEvent[]]): Promise<number> {
+  const { stream } = events[0];
+  const have = await lastSeq(store, stream);
+  const shared = events[Math.min(have, events.length) - 1];
+  if (shared && (await readEvent(store, stream, shared.seq))?.hash !== shared.hash) {
+    if (DISPENSABLE.includes(stream)) return events.length;
+    throw new RefoldError(
+      "id_conflict",
+      `The store already has a different ${stream}. Nothing was imported. Use another --store.`,
+    );
+  }
+  if (have < events.length && (await store.backend.isHeld(stream))) {
+    throw new RefoldError(
+      "run_active",
+      `Run ${stream} is being driven. Nothing was imported. Stop it first.`,
+    );
+  }
+  return have;
 }
 
 async function storeContent(store: Store, file: string): Promise<void> {

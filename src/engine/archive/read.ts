@@ -23,9 +23,16 @@ async function* linesOf(file: string): AsyncGenerator<string> {
   }
   let decoder: ReturnType<typeof decoderFor> | undefined;
   let rest = "";
+  let afterReturn = false;
   for await (const chunk of createReadStream(file, { highWaterMark: 1 << 20 }) as AsyncIterable<Buffer>) {
+    if (!decoder && chunk[0] === 0x1f && chunk[1] === 0x8b) {
+      throw new RefoldError("invalid_export", `${file} is compressed. Unpack it first, with gunzip.`);
+    }
     decoder ??= decoderFor(chunk);
-    const lines = decoder.decode(chunk, { stream: true }).split(/\r\n?|\n/);
+    const text = decoder.decode(chunk, { stream: true });
+    // A chunk can end between the two halves of a CRLF.
+    const lines = (afterReturn ? text.replace(/^\n/, "") : text).split(/\r\n?|\n/);
+    afterReturn = text.endsWith("\r");
     lines[0] = rest + lines[0];
     if (lines[0].length > LIMITS.importLineBytes)
       throw badExport(file, `has a line over the limit of ${LIMITS.importLineBytes} bytes.`);
@@ -39,7 +46,7 @@ async function* linesOf(file: string): AsyncGenerator<string> {
 export async function* readExport(file: string): AsyncGenerator<Entry> {
   const hash = createHash("sha256");
   let [number, count] = [0, 0];
-  let stage: "header" | "body" | "closed" = "header";
+  let stage: "header" | "events" | "content" | "closed" = "header";
   for await (const line of linesOf(file)) {
     number += 1;
     if (line.trim() === "") continue;
@@ -55,7 +62,7 @@ export async function* readExport(file: string): AsyncGenerator<Entry> {
       if (type !== HEADER)
         throw badExport(file, "is not a refold export: it does not start with the header.");
       refuseNewerFormat(format, file);
-      stage = "body";
+      stage = "events";
     } else if (type === CLOSING) {
       const closing = as(closingLine);
       stage = "closed";
@@ -66,9 +73,12 @@ export async function* readExport(file: string): AsyncGenerator<Entry> {
       const content = Buffer.from(base64, "base64");
       if (sha256(content) !== digest)
         throw badExport(file, `is edited at line ${number}: the content does not fit its digest.`);
+      stage = "content";
       yield { digest, content };
     } else {
       const event = as(eventLine);
+      if (stage === "content" || !isRecord(event.state) || event.data === undefined)
+        throw badExport(file, `is cut or edited at line ${number}.`);
       count += 1;
       yield { event: { ...event, state: JSON.stringify(event.state), data: JSON.stringify(event.data) } };
     }

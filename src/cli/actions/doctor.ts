@@ -1,0 +1,62 @@
+import { checkModels, type ModelCheck } from "../../engine/doctor/models.js";
+import { checkStore, type StoreCheck } from "../../engine/doctor/store.js";
+import { plural } from "../../text.js";
+import { type Connection, withEngine } from "../connect.js";
+import { EXIT } from "../exit.js";
+import type { GlobalFlags } from "../flags.js";
+import { duration, print, printJson } from "../terminal.js";
+
+const PROJECTIONS = { list: "its row in the list", checkpoint: "its checkpoint" };
+
+export function doctor(flags: GlobalFlags & { model?: string; baseUrl?: string }): Promise<number> {
+  const { model, baseUrl } = flags;
+  const options = { ...(model !== undefined && { model }), ...(baseUrl !== undefined && { baseUrl }) };
+  return withEngine(flags, { options }, async (connection) => {
+    const show = (lines: string[]): unknown => flags.json || print(lines.join("\n"));
+    const store = await checkStore(connection.runtime);
+    await show(storeLines(store, connection));
+    const models = await checkModels(connection.runtime);
+    await show(modelLines(models));
+
+    const ok = store.problems.length === 0 && models.every((check) => check.ok);
+    if (flags.json) await printJson({ ok, store, models });
+    if (store.problems.some(({ code }) => code === "replay_diverged")) return EXIT.diverged;
+    return ok ? EXIT.success : EXIT.failed;
+  });
+}
+
+function line(verdict: string, text: string): string {
+  return `  ${verdict.padEnd(9)}${text.replaceAll("\n", `\n${" ".repeat(11)}`)}`;
+}
+
+function storeLines(check: StoreCheck, { command }: Connection): string[] {
+  const { folder, runs, sideStreams, events, contents, rebuilt, problems } = check;
+  const counts = `${plural(runs, "run")}, ${plural(sideStreams, "side stream")}, ${plural(events, "event")}, ${plural(contents, "piece")} of content`;
+  const hasLosses = problems.some(({ stream }) => stream !== null);
+  return [
+    `Store ${folder}`,
+    ...(check.opened ? [line(problems.length === 0 ? "ok" : "read", counts)] : []),
+    ...rebuilt.map(({ stream, projection }) => line("rebuilt", `${stream}: ${PROJECTIONS[projection]}`)),
+    ...problems.map(({ stream, message }) =>
+      line("FAILED", stream === null ? message : `${stream}: ${message}`),
+    ),
+    ...(hasLosses
+      ? [
+          `  Save each run that is not named here with \`${command("export", "ID")}\`. Restore the others from a backup, into a new store.`,
+        ]
+      : []),
+  ];
+}
+
+function modelLines(checks: ModelCheck[]): string[] {
+  const lines = checks.map(({ model, key, durationMs, error }) => {
+    const name = key === null ? model : `${model} with ${key}`;
+    return error
+      ? line("FAILED", `${name}: ${error.code}: ${error.message}`)
+      : line("ok", `${name} replied in ${duration(durationMs)}`);
+  });
+  return [
+    "Models",
+    ...(lines.length > 0 ? lines : [line("skipped", "None is configured. Give --model to test one.")]),
+  ];
+}

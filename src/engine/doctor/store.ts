@@ -1,0 +1,113 @@
+import { codeOf, messageOf } from "../../errors.js";
+import { chainHash } from "../../events/stored.js";
+import { DivergenceError } from "../../state/replay.js";
+import { sql } from "../../store/backend.js";
+import { lastSeq, readEvents, streamNames } from "../../store/events.js";
+import type { Store } from "../../store/store.js";
+import { plural } from "../../text.js";
+import { contentNamedBy } from "../archive/write.js";
+import type { Runtime } from "../runtime.js";
+import { isIntact, storedDigests } from "./content.js";
+import { applyRepair, checkRun, type Repair, runsWithoutEvents } from "./runs.js";
+
+export interface Finding {
+  /** A run's id or a side stream's name. Null: it is about the whole store. */
+  stream: string | null;
+  code: string;
+  message: string;
+}
+
+export interface StoreCheck {
+  folder: string;
+  /** False: the store could not be opened, and the one problem says why. */
+  opened: boolean;
+  runs: number;
+  sideStreams: number;
+  events: number;
+  contents: number;
+  rebuilt: Pick<Repair, "stream" | "projection">[];
+  problems: Finding[];
+}
+
+/** Reads all that the store holds, and makes again whatever follows from the log. It never changes a log. */
+export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
+  const { store } = runtime;
+  const counts = { runs: 0, sideStreams: 0, events: 0, contents: 0 };
+  const check: StoreCheck = {
+    folder: store.backend.folder,
+    opened: false,
+    ...counts,
+    rebuilt: [],
+    problems: [],
+  };
+  const repairs: Repair[] = [];
+  const intact = new Map<string, boolean>();
+  const isReadable = async (digest: string): Promise<boolean> => {
+    if (!intact.has(digest)) intact.set(digest, await isIntact(store, digest));
+    return intact.get(digest) === true;
+  };
+  const attempt = (stream: string | null, work: () => Promise<void>): Promise<void> =>
+    work().catch(async (error) => {
+      // A run may be deleted while it is being read.
+      if (stream !== null && (await lastSeq(store, stream).catch(() => 1)) === 0) return;
+      check.problems.push({ stream, code: codeOf(error) ?? "invalid_event", message: messageOf(error) });
+    });
+
+  const checkStream = async (stream: string): Promise<void> => {
+    if (stream.startsWith("$")) {
+      check.sideStreams += 1;
+      const events = await checkChain(store, stream);
+      check.events += events;
+      return;
+    }
+    check.runs += 1;
+    const named = new Set<string>();
+    const run = await checkRun(store, stream, (event) => {
+      for (const digest of contentNamedBy(event)) named.add(digest);
+    });
+    check.events += run.events;
+    repairs.push(...run.repairs);
+    const lacking: string[] = [];
+    for (const digest of named) if (!(await isReadable(digest))) lacking.push(digest);
+    if (lacking.length === 0) return;
+    const message = `It names ${plural(lacking.length, "piece")} of content that the store lacks or cannot read, such as ${lacking[0]}.`;
+    check.problems.push({ stream, code: "content_missing", message });
+  };
+
+  await attempt(null, async () => {
+    await store.query(sql("SELECT 1"));
+    check.opened = true;
+    for await (const stream of streamNames(store)) await attempt(stream, () => checkStream(stream));
+    for (const stream of await runsWithoutEvents(store))
+      check.problems.push({ stream, code: "log_missing", message: "It is listed, and has no events." });
+
+    let damaged = 0;
+    for await (const digest of storedDigests(store)) {
+      check.contents += 1;
+      if (!(await isReadable(digest))) damaged += 1;
+    }
+    if (damaged > 0) {
+      const message = `${plural(damaged, "piece")} of content cannot be read as stored.`;
+      check.problems.push({ stream: null, code: "store_damaged", message });
+    }
+
+    // A damaged store is left as it is.
+    if (check.problems.some(({ code }) => code === "store_damaged")) return;
+    for (const repair of repairs) {
+      const { stream, projection } = repair;
+      if (await applyRepair(runtime, repair)) check.rebuilt.push({ stream, projection });
+    }
+  });
+  return check;
+}
+
+/** Returns the number of events. */
+async function checkChain(store: Store, stream: string): Promise<number> {
+  let [seq, hash] = [0, ""];
+  for await (const event of readEvents(store, stream)) {
+    [seq, hash] = [seq + 1, chainHash(hash, event)];
+    if (event.seq !== seq) throw new DivergenceError(event, "seq", String(event.seq), String(seq));
+    if (event.hash !== hash) throw new DivergenceError(event, "hash", event.hash, hash);
+  }
+  return seq;
+}
