@@ -1,10 +1,10 @@
 import { checkModels, type ModelCheck } from "../../engine/doctor/models.js";
 import { checkStore, type StoreCheck } from "../../engine/doctor/store.js";
-import { plural } from "../../text.js";
+import { duration, plural } from "../../text.js";
 import { type Connection, withEngine } from "../connect.js";
 import { EXIT } from "../exit.js";
 import type { GlobalFlags } from "../flags.js";
-import { duration, print, printJson } from "../terminal.js";
+import { print, printJson } from "../terminal.js";
 
 const PROJECTIONS = { list: "its row in the list", checkpoint: "its checkpoint" };
 
