@@ -3,8 +3,10 @@ import type { FailureKind } from "../src/events/model.js";
 import type { Signal } from "../src/events/signal.js";
 
 interface Context {
-  /** Failed attempts with the present model and key. */
+  /** Passing failures with the present model and key. */
   failures: number;
+  /** Replies of the present model that it was asked to mend. */
+  mistakes: number;
   switches: number;
   /** The driven time at which every route had failed for the first time. */
   outageSinceMs: number | null;
@@ -21,51 +23,60 @@ function failed(event: Signal, ...kinds: FailureKind[]): event is Failure {
   return event.type === "model.failed" && kinds.includes(event.data.kind);
 }
 
-function hasAttemptsLeft(context: Context, event: Failure): boolean {
-  return context.failures + 1 < event.run.settings.maxAttempts;
+function hasAttemptsLeft(used: number, event: Failure): boolean {
+  return used + 1 < event.run.settings.maxAttempts;
 }
 
 /** One model turn: each failure's kind decides between retry, another key, another model, and waiting. */
 export const modelCallMachine = setup({
   types: { context: {} as Context, events: {} as Signal },
   guards: {
-    isHopeless: ({ event }) => failed(event, "overflow", "refusal", "fatal"),
+    needsLargerModel: ({ event }) =>
+      failed(event, "overflow") && event.data.irreducible === true && event.data.nextModel !== undefined,
+    isHopeless: ({ event }) =>
+      (event.run.isFinalized && failed(event, "abort")) || failed(event, "overflow", "refusal", "fatal"),
     wasAborted: ({ event }) => failed(event, "abort"),
+    canAdapt: ({ event }) => failed(event, "format") && event.data.echoReasoning !== undefined,
     canCorrect: ({ context, event }) =>
       failed(event, "format") &&
-      (event.data.echoReasoning !== undefined ||
-        (event.data.feedback !== undefined && hasAttemptsLeft(context, event))),
+      event.data.feedback !== undefined &&
+      hasAttemptsLeft(context.mistakes, event),
     canRetry: ({ context, event }) =>
       failed(event, ...PASSING) &&
       !event.data.longWait &&
       context.outageSinceMs === null &&
-      hasAttemptsLeft(context, event),
+      hasAttemptsLeft(context.failures, event),
     hasNextKey: ({ event }) => failed(event, ...PASSING, ...OF_THE_KEY) && event.data.nextKey !== undefined,
     hasNextModel: ({ event }) => event.type === "model.failed" && event.data.nextModel !== undefined,
-    isModelsMistake: ({ event }) => failed(event, "format") && event.data.feedback !== undefined,
-    canRideOut: ({ context, event }) =>
-      failed(event, ...PASSING) &&
-      !event.data.longWait &&
-      event.run.hasHadReply &&
-      event.run.drivenMs - (context.outageSinceMs ?? event.run.drivenMs) < event.run.settings.rideOut * 1000,
+    isFinalized: ({ event }) => event.run.isFinalized,
+    isModelsMistake: ({ event }) =>
+      failed(event, "format") && event.data.feedback !== undefined && event.data.nextRoundInMs === undefined,
+    canRideOut: ({ context, event }) => {
+      if (event.type !== "model.failed" || event.data.nextRoundInMs === undefined) return false;
+      const { drivenMs, hasHadReply, settings } = event.run;
+      const outageMs = drivenMs - (context.outageSinceMs ?? drivenMs);
+      return hasHadReply && outageMs + event.data.nextRoundInMs < settings.rideOut * 1000;
+    },
     canSwitch: ({ context }) => context.switches < MAX_SWITCHES,
   },
   actions: {
     countFailure: assign({ failures: ({ context }) => context.failures + 1 }),
-    changeRoute: assign({ failures: 0 }),
+    countMistake: assign({ mistakes: ({ context }) => context.mistakes + 1 }),
+    changeRoute: assign({ failures: 0, mistakes: 0 }),
     noteOutage: assign({
       outageSinceMs: ({ context, event }) => context.outageSinceMs ?? event.run.drivenMs,
     }),
     countSwitch: assign(({ context }) => ({
       switches: context.switches + 1,
       failures: 0,
+      mistakes: 0,
       outageSinceMs: null,
     })),
-    startOver: assign({ failures: 0, switches: 0, outageSinceMs: null }),
+    startOver: assign({ failures: 0, mistakes: 0, switches: 0, outageSinceMs: null }),
   },
 }).createMachine({
   id: "model-call",
-  context: { failures: 0, switches: 0, outageSinceMs: null },
+  context: { failures: 0, mistakes: 0, switches: 0, outageSinceMs: null },
   initial: "attempting",
   on: { "model.switched": { guard: "canSwitch", target: ".switching", actions: "countSwitch" } },
   states: {
@@ -75,13 +86,16 @@ export const modelCallMachine = setup({
       on: {
         "model.replied": { target: "replied" },
         "model.failed": [
+          { guard: "needsLargerModel", target: "nextModel", actions: "changeRoute" },
           { guard: "isHopeless", target: "gaveUp" },
           { guard: "wasAborted", target: "waitingProvider" },
-          { guard: "canCorrect", target: "correcting", actions: "countFailure" },
+          { guard: "canAdapt", target: "correcting" },
+          { guard: "canCorrect", target: "correcting", actions: "countMistake" },
           { guard: "canRetry", target: "backingOff", actions: "countFailure" },
           { guard: "hasNextKey", target: "nextKey", actions: "changeRoute" },
           { guard: "hasNextModel", target: "nextModel", actions: "changeRoute" },
           { guard: "isModelsMistake", target: "gaveUp" },
+          { guard: "isFinalized", target: "gaveUp" },
           { guard: "canRideOut", target: "ridingOut", actions: "noteOutage" },
           { target: "waitingProvider" },
         ],
@@ -108,7 +122,8 @@ export const modelCallMachine = setup({
       on: { "model.requested": { target: "attempting" } },
     },
     ridingOut: {
-      description: "Every route has failed, but the run has worked before: waits, then tries them all again.",
+      description:
+        "Every route has failed, but the run has worked before: waits, then retries those that may recover.",
       meta: { effect: "rideOut" },
       on: { "model.requested": { target: "attempting" } },
     },
@@ -124,7 +139,7 @@ export const modelCallMachine = setup({
     },
     replied: { description: "The model answered.", type: "final" },
     gaveUp: {
-      description: "Asking again would not help.",
+      description: "Asking again would not help, or the run has its outcome and must not wait.",
       type: "final",
       meta: { effect: "abandonTurn" },
     },

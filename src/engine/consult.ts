@@ -1,17 +1,22 @@
 import { sleepUntil, unlessAborted } from "../clock.js";
 import type { EventData } from "../events/index.js";
-import type { FailureKind } from "../events/model.js";
+import type { FailureKind, Route } from "../events/model.js";
 import type { Purpose, ToolSpec } from "../events/shapes.js";
 import { classifyError } from "../models/classify.js";
+import { ModelFailure } from "../models/model.js";
 import { objectInText } from "../models/structured.js";
+import type { ModelRequest } from "../state/request.js";
+import { stillBinding, withSetback } from "../state/views/setbacks.js";
 import type { Message } from "../state/views/transcript.js";
+import { noteFailure, readCooling } from "./cooling.js";
 import type { Work } from "./effects/effect.js";
-import { checkReply } from "./replies.js";
-import { backoffMs, firstRoute } from "./routes.js";
+import { backoffMs } from "./failures.js";
+import { type Checked, checkReply } from "./replies.js";
+import { firstRoute, openRoutes } from "./routes.js";
 
 export interface Question {
   purpose: Purpose;
-  /** The default is the model that last answered, or else the selected one. */
+  /** The default is the model that last answered, then the selected one, then its fallbacks. */
   model?: string;
   step?: number;
   system: string;
@@ -26,6 +31,7 @@ export type Consulted = EventData<"model.consulted"> & {
 };
 
 const WORTH_RETRYING: FailureKind[] = ["rate_limit", "overloaded", "server", "connection"];
+const FINAL: FailureKind[] = ["overflow", "refusal", "abort", "fatal"];
 const ATTEMPTS = 2;
 const LONGEST_WAIT_MS = 10_000;
 
@@ -37,7 +43,9 @@ export async function consult(work: Work, question: Question): Promise<Consulted
   const { runtime, journal, signal } = work;
   const { purpose, step = 0, system, user, tool } = question;
   const { run, turn } = journal.state;
-  const model = question.model ?? (turn.hasHadReply && turn.route ? turn.route.model : run.settings.model);
+  const answering = turn.hasHadReply && turn.route ? [turn.route.model] : [];
+  const usual = new Set([...answering, run.settings.model, ...run.settings.fallback]);
+  const models = question.model === undefined ? [...usual] : [question.model];
   const messages: Message[] = [
     { role: "system", content: runtime.secrets.redact(system) },
     { role: "user", content: runtime.secrets.redact(user) },
@@ -45,41 +53,57 @@ export async function consult(work: Work, question: Question): Promise<Consulted
   const request = { purpose, step, messages, tools: tool ? [tool] : [] };
   await journal.commit();
 
-  for (let attempt = 1; ; attempt++) {
-    const route = await firstRoute(work, [model]);
-    let consulted: EventData<"model.consulted">;
-    try {
-      const asked = runtime.router.ask(route, run.settings, request, { signal, onText: () => {} });
-      const { text, calls, usage, cut } = checkReply(await unlessAborted(asked, signal));
-      consulted = {
-        purpose,
-        model,
-        text,
-        calls,
-        usage,
-        error: cut ? "The reply hit its length limit." : undefined,
-      };
-    } catch (error) {
-      signal.throwIfAborted();
-      const { kind, message, details } = classifyError(error, runtime.clock.now());
-      const waitMs = details.retryAfterMs ?? backoffMs(runtime, 0);
-      if (
-        attempt < Math.min(ATTEMPTS, run.settings.maxAttempts) &&
-        WORTH_RETRYING.includes(kind) &&
-        waitMs <= LONGEST_WAIT_MS
-      ) {
-        await sleepUntil(runtime.clock, runtime.clock.now() + waitMs, signal);
-        continue;
-      }
-      consulted = { purpose, model, text: "", calls: [], usage: details.usage, error: message };
+  let setbacks = stillBinding(turn.setbacks, runtime.clock.now());
+  let consulted: EventData<"model.consulted">;
+  while (true) {
+    const route = firstRoute(runtime, journal.state, await readCooling(runtime, models), {
+      models,
+      setbacks,
+    });
+    const outcome = await ask(work, route, request);
+    if (!(outcome instanceof ModelFailure)) {
+      const { text, calls, usage, cut } = outcome;
+      const error = cut ? "The reply hit its length limit." : undefined;
+      consulted = { purpose, model: route.model, text, calls, usage, error };
+      break;
     }
+    const { kind, message, details } = outcome;
+    consulted = { purpose, model: route.model, text: "", calls: [], usage: details.usage, error: message };
+    setbacks = withSetback(setbacks, { ...route, kind, retryAt: 0 });
+    if (FINAL.includes(kind) || openRoutes(runtime, journal.state, { models, setbacks }).length === 0) break;
+  }
+
+  signal.throwIfAborted();
+  journal.record("model.consulted", consulted);
+  if (!tool || consulted.error !== undefined) return consulted;
+  const made = consulted.calls.find((call) => call.name === tool.name);
+  return { ...consulted, value: made?.arguments ?? objectInText(consulted.text) };
+}
+
+/** One route's reply or last failure. Nothing logs these waits, so they are few and short. */
+async function ask(
+  { runtime, journal, signal }: Work,
+  route: Route,
+  request: ModelRequest,
+): Promise<Checked | ModelFailure> {
+  const { clock, router, cooldowns } = runtime;
+  const { settings } = journal.state.run;
+  for (let attempt = 1; ; attempt++) {
     signal.throwIfAborted();
-    journal.record("model.consulted", consulted);
-    if (!tool || consulted.error !== undefined) return consulted;
-    return {
-      ...consulted,
-      value:
-        consulted.calls.find((call) => call.name === tool.name)?.arguments ?? objectInText(consulted.text),
-    };
+    const asked = router.ask(route, settings, request, { signal, onText: () => {} });
+    const outcome = await unlessAborted(asked, signal)
+      .then(checkReply)
+      .catch((error) => classifyError(error, clock.now()));
+    signal.throwIfAborted();
+    if (!(outcome instanceof ModelFailure)) {
+      if (route.key) await cooldowns.recover(route.key, clock.now());
+      return outcome;
+    }
+    await noteFailure(runtime, route, outcome);
+    const waitMs = outcome.details.retryAfterMs ?? backoffMs(runtime, 0);
+    const hasAttemptsLeft = attempt < Math.min(ATTEMPTS, settings.maxAttempts);
+    if (!hasAttemptsLeft || !WORTH_RETRYING.includes(outcome.kind) || waitMs > LONGEST_WAIT_MS)
+      return outcome;
+    await sleepUntil(clock, clock.now() + waitMs, signal);
   }
 }

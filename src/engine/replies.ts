@@ -10,7 +10,7 @@ import { claimsCompletion, isBlank } from "../state/answer.js";
 import { callId } from "../state/views/calls.js";
 import type { Work } from "./effects/effect.js";
 import { CUT_OFF_FEEDBACK } from "./prompts/step.js";
-import { untriedModel } from "./routes.js";
+import { openRoutes } from "./routes.js";
 
 /** A model object is the user's code, so what it returns is checked like any other input. */
 const modelReply = z.object({
@@ -24,7 +24,7 @@ const modelReply = z.object({
   usage: tokens.optional(),
 });
 
-type Checked = Omit<EventData<"model.replied">, "model" | "calls"> & { calls: Omit<ToolCall, "id">[] };
+export type Checked = Omit<EventData<"model.replied">, "model" | "calls"> & { calls: Omit<ToolCall, "id">[] };
 
 export function checkReply(reply: ModelReply): Checked {
   const parsed = modelReply.safeParse(reply);
@@ -58,7 +58,8 @@ export async function recordOfReply(work: Work, reply: ModelReply): Promise<Even
       reasoning,
     });
   }
-  if (isBlank(checked) && untriedModel(state) !== undefined)
+  const model = state.turn.route?.model ?? "";
+  if (isBlank(checked) && openRoutes(work.runtime, state).some((route) => route.model !== model))
     throw new ModelFailure("empty", "The reply was empty.", { usage, reasoning });
 
   const { finishTool } = state.phase;
@@ -71,7 +72,7 @@ export async function recordOfReply(work: Work, reply: ModelReply): Promise<Even
     ? calls.some((call) => call.name === finishTool)
     : claimsCompletion(text) ||
       (state.run.settings.completion === "reply" && calls.length === 0 && !isBlank(checked));
-  return { model: state.turn.route?.model ?? "", ...checked, calls, final: (final && !cut) || undefined };
+  return { model, ...checked, calls, final: (final && !cut) || undefined };
 }
 
 /** The JSON that the finish tool takes counts as a call of it, if it stands in the text instead. */

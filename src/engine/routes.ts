@@ -1,95 +1,75 @@
-import type { EventData } from "../events/index.js";
-import type { FailureKind, Route } from "../events/model.js";
+import type { Route } from "../events/model.js";
 import type { Cooling } from "../models/cooldowns.js";
-import type { ModelFailure } from "../models/model.js";
 import type { RunState } from "../state/fold.js";
-import type { Work } from "./effects/effect.js";
+import { newRound, type Setback, sameRoute } from "../state/views/setbacks.js";
 import type { Runtime } from "./runtime.js";
 
-const FIRST_BACKOFF_MS = 500;
-const LONGEST_BACKOFF_MS = 30_000;
-/** A driver sits out a Retry-After up to this. Past it, the turn moves on or the run is parked. */
-const LONGEST_WAIT_MS = 120_000;
-/** Failures that say something about the key, and not about the model or the server. */
-const COOLING_KINDS: FailureKind[] = ["rate_limit", "auth", "billing"];
+/** Each has a default in the run's state. */
+export interface Choice {
+  models?: string[];
+  setbacks?: readonly Setback[];
+  /** Used for as long as it is not cooling down, since providers cache prompts by account. */
+  preferredKey?: string;
+}
 
 /** The selected model, then its fallbacks. */
 export function modelsOf({ phase, run: { settings } }: RunState): string[] {
   return [...new Set([phase.model ?? settings.model, ...settings.fallback])];
 }
 
-/** With one key and one model there is no choice to make, and the hot path skips the store. */
-function hasChoice({ router }: Runtime, models: string[]): boolean {
-  const keys = models.flatMap((model) => router.routesOf(model, {}, 0)).map((route) => route.key);
-  return new Set(keys).size > 1 && keys.some((key) => key !== undefined);
+export function routesOf({ router }: Runtime, models: string[]): Route[] {
+  return models.flatMap((model) => router.routesOf(model, {}, 0));
 }
 
-async function coolingFor(runtime: Runtime, models: string[]): Promise<Cooling> {
-  return hasChoice(runtime, models) ? runtime.cooldowns.read() : {};
+function untried(routes: Route[], setbacks: readonly Setback[]): Route[] {
+  const rulesOut = (setback: Setback, route: Route): boolean =>
+    setback.tried && (setback.ofTheModel ? setback.model === route.model : sameRoute(setback, route));
+  return routes.filter((route) => !setbacks.some((setback) => rulesOut(setback, route)));
 }
 
-/** Where a turn starts: the first route whose key is not cooling down. A run keeps to a key that works. */
-export async function firstRoute({ runtime, journal, signal }: Work, chosen?: string[]): Promise<Route> {
-  const cooling = await coolingFor(runtime, chosen ?? modelsOf(journal.state));
-  signal.throwIfAborted();
-  const { state } = journal;
+/** The routes that are still to be tried, less those whose provider has asked for a wait. */
+export function openRoutes(runtime: Runtime, state: RunState, choice: Choice = {}): Route[] {
+  const { models = modelsOf(state), setbacks = state.turn.setbacks } = choice;
   const now = runtime.clock.now();
-  const routes = (chosen ?? modelsOf(state)).flatMap((model) => runtime.router.routesOf(model, cooling, now));
-  const ready = routes.filter(({ key = "" }) => (cooling[key]?.until ?? 0) <= now);
-  const kept = ready.find(({ model, key }) => model === ready[0]?.model && key === state.turn.route?.key);
-  return (kept ?? ready[0] ?? routes[0]) as Route;
-}
-
-export function untriedModel(state: RunState): string | undefined {
-  const { tried, route } = state.turn;
-  return modelsOf(state).find(
-    (model) => model !== route?.model && !tried.some((other) => other.model === model),
+  const barred = setbacks.filter(({ told, retryAt }) => told && retryAt > now);
+  return untried(routesOf(runtime, models), setbacks).filter(
+    (route) => !barred.some((setback) => sameRoute(setback, route)),
   );
 }
 
-export function backoffMs({ clock }: Runtime, failures: number): number {
-  const full = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** failures);
-  return Math.round(full * (0.5 + clock.random() / 2));
+/** The first open route whose key is not cooling down. A cooling key is a last resort, and better than none. */
+export function firstRoute(runtime: Runtime, state: RunState, cooling: Cooling, choice: Choice = {}): Route {
+  const { models = modelsOf(state), preferredKey = state.turn.route?.key } = choice;
+  const open = openRoutes(runtime, state, choice);
+  const routes = open.length > 0 ? open : routesOf(runtime, models);
+  const now = runtime.clock.now();
+  const coolsUntil = ({ key = "" }: Route): number => cooling[key]?.until ?? 0;
+  const ready = routes.filter((route) => coolsUntil(route) <= now);
+
+  const { model } = (ready[0] ?? routes[0]) as Route;
+  const preferred = ready.find((route) => route.model === model && route.key === preferredKey);
+  const soonest = routes
+    .filter((route) => route.model === model)
+    .sort((a, b) => coolsUntil(a) - coolsUntil(b));
+  return (preferred ?? ready[0] ?? soonest[0]) as Route;
 }
 
-/** A failure with all that the model-call machine needs to choose what follows. */
-export async function recordOfFailure(
+/** After a switch or a resume, the selected model has its chance even if all its keys are cooling down. */
+export function restartRoute(runtime: Runtime, state: RunState, cooling: Cooling): Route {
+  const selected = { models: modelsOf(state).slice(0, 1) };
+  return firstRoute(runtime, state, cooling, openRoutes(runtime, state, selected).length > 0 ? selected : {});
+}
+
+/** The setbacks as another round would find them, and when it could start. With no `at`, waiting would mend nothing. */
+export function nextRound(
   runtime: Runtime,
   state: RunState,
-  failure: ModelFailure,
-): Promise<EventData<"model.failed">> {
-  const { router, clock, cooldowns } = runtime;
-  const { kind, message, details } = failure;
-  const { retryAfterMs = 0, aboutReasoning, ...facts } = details;
-  const { tried, failures, echoReasoning } = state.turn;
-  const route = state.turn.route as Route;
-  const now = clock.now();
-
-  if (route.key && COOLING_KINDS.includes(kind)) await cooldowns.fail(route.key, now, now + retryAfterMs);
-  const cooling = await coolingFor(runtime, modelsOf(state));
-  const isUntried = ({ model, key }: Route): boolean =>
-    key !== route.key && !tried.some((other) => other.model === model && other.key === key);
-  const nextModel = untriedModel(state);
-  const earlier = failures.filter(({ model, key }) => model === route.model && key === route.key).length;
-  const mayAdapt = aboutReasoning && echoReasoning[route.model] === undefined;
-  return {
-    ...route,
-    kind,
-    message:
-      kind === "auth" ? `${message} (Check ${route.key ?? "that this provider's key is set"}.)` : message,
-    ...facts,
-    retryAt: now + Math.max(retryAfterMs, backoffMs(runtime, earlier)),
-    longWait: retryAfterMs > LONGEST_WAIT_MS || undefined,
-    echoReasoning: mayAdapt ? !router.target(route, state.run.settings).habits.echoReasoning : undefined,
-    nextKey: router.routesOf(route.model, cooling, now).find(isUntried),
-    nextModel: nextModel === undefined ? undefined : router.routesOf(nextModel, cooling, now)[0],
-  };
-}
-
-/** A key that works again starts its next cooldown from the shortest. `state` is from before the reply. */
-export async function noteSuccess(runtime: Runtime, state: RunState): Promise<void> {
-  const key = state.turn.route?.key;
-  const mayBeCooling =
-    state.turn.failures.length > 0 || !state.turn.hasHadReply || hasChoice(runtime, modelsOf(state));
-  if (key && mayBeCooling) await runtime.cooldowns.recover(key, runtime.clock.now());
+  before: readonly Setback[] = state.turn.setbacks,
+): { setbacks: Setback[]; at?: number } {
+  const setbacks = newRound(before);
+  const routes = untried(routesOf(runtime, modelsOf(state)), setbacks);
+  const times = setbacks
+    .filter((setback) => setback.mayPass && routes.some((route) => sameRoute(route, setback)))
+    .map((setback) => setback.retryAt);
+  return { setbacks, at: times.length > 0 ? Math.min(...times) : undefined };
 }

@@ -36,7 +36,12 @@ export type ToolCall = z.infer<typeof toolCall>;
 
 /** One model turn, from the request to a reply or to giving up. */
 export const modelEvents = {
-  "model.requested": transition({ ...route.shape, digest }),
+  "model.requested": transition({
+    ...route.shape,
+    digest,
+    /** Routes whose failures may have passed count as untried again. */
+    newRound: z.boolean().optional(),
+  }),
   "model.replied": transition({
     model: z.string(),
     text: z.string(),
@@ -58,15 +63,21 @@ export const modelEvents = {
     reasoning: z.string().optional(),
     /** The earliest time for another attempt on this route. */
     retryAt: instant,
-    /** The provider asked for a longer wait than a driver sits out. */
+    /** The wait that the provider asked for. */
+    retryAfterMs: count.optional(),
+    /** That wait is too long for a plain retry. */
     longWait: z.boolean().optional(),
     /** What to tell the model, where the mistake was its own. */
     feedback: z.string().optional(),
     /** Whether to send reasoning back to this model from now on. */
     echoReasoning: z.boolean().optional(),
-    /** The untried routes that could follow. */
+    /** An overflow with nothing left in the window to drop. */
+    irreducible: z.boolean().optional(),
+    /** The untried route that could follow: at most one of the two. */
     nextKey: route.optional(),
     nextModel: route.optional(),
+    /** With no such route: how soon one whose failure may pass can be tried again. */
+    nextRoundInMs: count.optional(),
   }),
   "model.switched": transition({ model: z.string(), by: z.string() }),
   "turn.abandoned": transition({ error: problem }),

@@ -3,26 +3,43 @@ import type { FailureKind } from "../events/model.js";
 import { isRecord, oneLine, parseJson } from "../text.js";
 import { ModelFailure } from "./model.js";
 
-const OVERFLOW =
-  /maximum context length|context[_ ]length[_ ]exceeded|exceeds? the available context size|exceed_context_size|prompt (is )?too long|exceeds? (the )?(model's )?(maximum )?context|input (is )?too long|input token count.*exceeds|reduce the length of the (messages|prompt)/i;
+const OVERFLOW = new RegExp(
+  [
+    "maximum (context|prompt) length",
+    "context[_ ](length|window|size)[_ ](has been )?exceed",
+    "(exceeds?|greater than|longer than) (the )?(model's )?(available |maximum )?context",
+    "exceed_context_size",
+    "exceeded model token limit",
+    "(prompt|input) (is )?too long",
+    "input token count.*exceeds",
+    "reduce the length of the (messages|prompt)",
+  ].join("|"),
+  "i",
+);
+/** One request that is over a whole minute's allowance. No wait lets it through. */
+const OVER_ALLOWANCE = /request too large/i;
 const BILLING = /insufficient[_ ](quota|balance|credits?|funds)|credit balance|payment required|billing_/i;
 const BAD_KEY =
   /invalid[_ ]api[_ ]key|api key not valid|incorrect api key|unauthori[sz]ed|authentication_error/i;
 const NO_MODEL =
   /model_not_found|model.{0,80}(not found|does not exist|not exist|decommissioned)|(unknown|invalid) model/i;
-const BAD_CALL = /tool_use_failed|failed to parse tool call|failed to call a function/i;
+const BAD_CALL =
+  /malformed_function_call|tool_use_failed|failed to parse tool call|failed to call a function/i;
 const REFUSAL = /content_filter|content_policy|content management policy/i;
+
+/** Past this, a wait that a provider asks for is taken for a mistake. */
+const LONGEST_RETRY_AFTER_MS = 7 * 86_400_000;
 
 /** The first row that fits decides. Wording outranks status, since servers disagree on statuses. */
 const KINDS: [FailureKind, (status: number, text: string) => boolean][] = [
   ["billing", (status, text) => status === 402 || BILLING.test(text)],
-  ["rate_limit", (status) => status === 429],
-  ["overflow", (status, text) => status === 413 || OVERFLOW.test(text)],
+  ["rate_limit", (status, text) => status === 429 && !OVER_ALLOWANCE.test(text)],
+  ["overflow", (status, text) => status === 413 || status === 429 || OVERFLOW.test(text)],
   ["format", (_, text) => BAD_CALL.test(text)],
   ["refusal", (_, text) => REFUSAL.test(text)],
   ["auth", (status, text) => status === 401 || status === 403 || BAD_KEY.test(text)],
   ["model_not_found", (status, text) => status === 404 || NO_MODEL.test(text)],
-  ["rate_limit", (_, text) => /rate[_ ]limit/i.test(text)],
+  ["rate_limit", (_, text) => /rate[_ -]limit|too many requests/i.test(text)],
   ["overloaded", (status, text) => status === 503 || status === 529 || /overloaded/i.test(text)],
   ["timeout", (status) => status === 408 || status === 504],
   ["format", (status) => status >= 300 && status < 500 && status !== 409],
@@ -47,14 +64,13 @@ export function classifyResponse({
   const error = innermost(parsed);
   const fields = isRecord(error) ? error : {};
   // An error inside a stream has its status, if any, as its code.
-  const status =
-    httpStatus ?? [fields.code, fields.status_code].map(Number).find((code) => code >= 400 && code < 600);
+  const status = httpStatus ?? [fields.code, fields.status_code].map(Number).find(isErrorStatus);
   const reason = oneLine(reasonOf(error), 1000) || "no reason given";
   const text = `${fields.code} ${fields.type} ${reason}`;
   const kind = KINDS.find(([, fits]) => fits(status ?? 0, text))?.[0] ?? "server";
   return new ModelFailure(kind, status ? `HTTP ${status}: ${reason}` : reason, {
     status,
-    retryAfterMs: header && retryAfterMs(header, now),
+    retryAfterMs: retryAfterMs(header, kind === "rate_limit" ? reason : "", now),
     feedback: BAD_CALL.test(text)
       ? `Your last tool call could not be read (${reason}). Make the call again, with valid JSON arguments.`
       : undefined,
@@ -74,12 +90,16 @@ export function classifyError(error: unknown, now: number): ModelFailure {
     return new ModelFailure("connection", messageOf(cause));
   }
   return classifyResponse({
-    status: typeof status === "number" ? status : undefined,
+    status: isErrorStatus(status) ? status : undefined,
     body: { message: messageOf(error), code: codeOf(error) },
     header: (name) =>
       headers instanceof Headers ? headers.get(name) : isRecord(headers) ? String(headers[name] ?? "") : null,
     now,
   });
+}
+
+function isErrorStatus(status: unknown): status is number {
+  return Number.isInteger(status) && Number(status) >= 400 && Number(status) < 600;
 }
 
 export function rootCause(error: unknown): unknown {
@@ -94,18 +114,25 @@ function innermost(body: unknown): unknown {
   return typeof body.error === "string" && body.message ? body : innermost(body.error);
 }
 
+/** A gateway says only that its provider failed, and keeps that provider's own body in `metadata.raw`. */
 function reasonOf(error: unknown): string {
   const reason = isRecord(error) ? (error.message ?? error.detail ?? error) : (error ?? "");
-  return typeof reason === "string" ? reason : JSON.stringify(reason);
+  const said = typeof reason === "string" ? reason : JSON.stringify(reason);
+  const raw = isRecord(error) && isRecord(error.metadata) ? error.metadata.raw : undefined;
+  if (!raw) return said;
+  return `${said}: ${reasonOf(innermost(typeof raw === "string" ? (parseJson(raw) ?? raw) : raw))}`;
 }
 
-function retryAfterMs(header: NonNullable<Refused["header"]>, now: number): number | undefined {
-  const [ms, after] = [header("retry-after-ms"), header("retry-after")];
+/** Some providers name the wait only in their message. */
+function retryAfterMs(header: Refused["header"], reason: string, now: number): number | undefined {
+  const [ms, after] = [header?.("retry-after-ms"), header?.("retry-after")];
+  const [, amount, unit] = /(?:retry|try again) in ([\d.]+) ?(ms|s)\b/i.exec(reason) ?? [];
   const waits = [
     ms ? Number(ms) : Number.NaN,
     after ? Number(after) * 1000 : Number.NaN,
     Date.parse(after ?? "") - now,
+    Number(amount) * (unit === "ms" ? 1 : 1000),
   ];
   const wait = waits.find(Number.isFinite);
-  return wait === undefined ? undefined : Math.max(0, Math.ceil(wait));
+  return wait === undefined ? undefined : Math.min(LONGEST_RETRY_AFTER_MS, Math.max(0, Math.ceil(wait)));
 }

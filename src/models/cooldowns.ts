@@ -25,10 +25,8 @@ export class Cooldowns {
       evolve: (view, event) => {
         const { [event.data.key]: before, ...others } = view;
         if (event.type === "key.recovered") return others;
-        return {
-          ...others,
-          [event.data.key]: { failures: (before?.failures ?? 0) + 1, until: event.data.until },
-        };
+        const failures = (before?.failures ?? 0) + (before && before.until > event.at ? 0 : 1);
+        return { ...others, [event.data.key]: { failures, until: event.data.until } };
       },
     });
   }
@@ -37,10 +35,11 @@ export class Cooldowns {
     return this.#stream.read();
   }
 
-  /** Failures within one cooldown are one piece of evidence, so they do not lengthen it. */
+  /** Failures within one cooldown are one piece of evidence, so only the provider's `notBefore` lengthens it. */
   async fail(key: string, now: number, notBefore = 0): Promise<void> {
     await this.#stream.change(now, ({ [key]: known }) => {
-      if (known && known.until > Math.max(now, notBefore)) return [];
+      if (known && known.until > now)
+        return notBefore > known.until ? [{ type: "key.failed", data: { key, until: notBefore } }] : [];
       const cooldownMs = COOLDOWNS_MS[known?.failures ?? 0] ?? Math.max(...COOLDOWNS_MS);
       return [{ type: "key.failed", data: { key, until: Math.max(now + cooldownMs, notBefore) } }];
     });

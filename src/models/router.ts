@@ -2,9 +2,10 @@ import { RefoldError } from "../errors.js";
 import type { Route } from "../events/model.js";
 import type { Settings } from "../events/settings.js";
 import type { ModelRequest } from "../state/request.js";
+import type { TurnView } from "../state/views/turn.js";
 import type { Cooling } from "./cooldowns.js";
 import { type EndpointSettings, habitsOf, type Provider } from "./endpoints.js";
-import type { Model, ModelCall, ModelReply } from "./model.js";
+import { type Model, type ModelCall, ModelFailure, type ModelReply } from "./model.js";
 import type { HttpTarget } from "./openai.js";
 
 export interface RouterOptions {
@@ -42,6 +43,10 @@ export class Router {
     return Object.hasOwn(this.options.providers, name);
   }
 
+  isObject(model: string): boolean {
+    return this.#objects.has(model);
+  }
+
   usesDefaultEndpoint(model: string): boolean {
     return !this.#objects.has(model) && this.providerOf(model) === undefined;
   }
@@ -55,8 +60,13 @@ export class Router {
     return keys.length > 0 ? keys.map((key) => ({ model, key })) : [{ model }];
   }
 
-  /** `echoReasoning` is what the run has learnt, and overrules the endpoint's settings. */
-  target({ model, key }: Route, settings: Pick<Settings, "endpoint">, echoReasoning?: boolean): HttpTarget {
+  /** The last two are what the run has learnt. `echoReasoning` overrules the endpoint's settings. */
+  target(
+    { model, key }: Route,
+    settings: Pick<Settings, "endpoint">,
+    echoReasoning?: boolean,
+    servedBy: TurnView["servedBy"] = {},
+  ): HttpTarget {
     const name = this.providerOf(model);
     const {
       baseUrl = settings.endpoint?.url,
@@ -69,12 +79,15 @@ export class Router {
         `No server is known for the model ${model}. Give --base-url, or set ${DEFAULT_KEY}.`,
       );
     }
+    const sharesServer = (author: string): boolean =>
+      name !== undefined || author === model || (servedBy[author] ?? baseUrl) === baseUrl;
     return {
       name: name === undefined ? model : model.slice(name.length + 1),
       baseUrl,
       apiKey: key === undefined ? undefined : this.options.keys[key],
       habits: habitsOf(baseUrl, { ...chosen, ...(echoReasoning !== undefined && { echoReasoning }) }),
-      wrote: (author) => !this.#objects.has(author) && this.providerOf(author) === name,
+      wrote: (author) =>
+        !this.#objects.has(author) && this.providerOf(author) === name && sharesServer(author),
     };
   }
 
@@ -83,13 +96,19 @@ export class Router {
     settings: Settings,
     request: ModelRequest,
     call: ModelCall,
-    echoReasoning?: boolean,
+    learnt?: Pick<TurnView, "echoReasoning" | "servedBy">,
   ): Promise<ModelReply> {
     const object = this.#objects.get(route.model);
     if (object) return object.reply(request, call);
+    const variables = this.#provider(route.model)?.keys ?? [];
+    if (variables.length > 0 && !variables.some((name) => this.options.keys[name])) {
+      const provider = this.providerOf(route.model);
+      throw new ModelFailure("auth", `The provider ${provider} has no key. Set ${variables.join(" or ")}.`);
+    }
+    const target = this.target(route, settings, learnt?.echoReasoning[route.model], learnt?.servedBy);
     // The SDK takes longer to load than a command that needs no model takes to run.
     const { streamReply } = await import("./openai.js");
-    return streamReply(this.target(route, settings, echoReasoning), request, call);
+    return streamReply(target, request, call);
   }
 
   #provider(model: string): Provider | undefined {

@@ -1,27 +1,30 @@
 import { sleepUntil, unlessAborted } from "../../clock.js";
-import type { FailureKind, Route } from "../../events/model.js";
+import type { EventData } from "../../events/index.js";
+import type { Route } from "../../events/model.js";
+import type { Problem } from "../../events/shapes.js";
 import { classifyError } from "../../models/classify.js";
+import type { Cooling } from "../../models/cooldowns.js";
 import type { RunState } from "../../state/fold.js";
 import { obstacle, stepBudget } from "../../state/next.js";
 import { requestDigest, requestOf } from "../../state/request.js";
 import type { Failure } from "../../state/views/turn.js";
+import { noteFailure, noteSuccess, readCooling } from "../cooling.js";
+import { recordOfFailure } from "../failures.js";
 import { goOnNote } from "../prompts/step.js";
 import { recordOfReply } from "../replies.js";
-import { firstRoute, noteSuccess, recordOfFailure } from "../routes.js";
+import { firstRoute, modelsOf, nextRound, restartRoute } from "../routes.js";
 import type { Work } from "./effect.js";
 
-const GIVING_UP: Partial<Record<FailureKind, { code: string; advice: string }>> = {
-  overflow: { code: "context_overflow", advice: " Shorten the task, or use a model with a larger context." },
-  refusal: { code: "refused", advice: "" },
-  fatal: { code: "fatal_model_error", advice: "" },
-};
+// A switch or a cancel can land at any await. So each effect waits first, looks at the signal, and
+// then decides and records in one stroke.
 
-function request({ journal }: Work, route: Route): void {
-  journal.record("model.requested", {
-    model: route.model,
-    key: route.key,
-    digest: requestDigest(journal.state),
-  });
+function request({ journal, signal }: Work, { model, key }: Route, newRound?: true): void {
+  signal.throwIfAborted();
+  journal.record("model.requested", { model, key, digest: requestDigest(journal.state), newRound });
+}
+
+function coolingKeys({ runtime, journal }: Work): Promise<Cooling> {
+  return readCooling(runtime, modelsOf(journal.state));
 }
 
 function lastFailure({ turn }: RunState): Failure {
@@ -29,8 +32,9 @@ function lastFailure({ turn }: RunState): Failure {
 }
 
 export async function beginTurn(work: Work): Promise<void> {
-  const { journal } = work;
-  const route = await firstRoute(work);
+  const { runtime, journal, signal } = work;
+  const cooling = await coolingKeys(work);
+  signal.throwIfAborted();
   const { state } = journal;
   const blocked = obstacle(state);
   if (blocked) return journal.recordAll([blocked]);
@@ -41,7 +45,7 @@ export async function beginTurn(work: Work): Promise<void> {
       text: goOnNote(steps, stepBudget(state), owesNote === "cut", state.run.settings, finishTool),
     });
   }
-  request(work, route);
+  request(work, firstRoute(runtime, state, cooling));
 }
 
 export async function askModel(work: Work): Promise<void> {
@@ -52,21 +56,33 @@ export async function askModel(work: Work): Promise<void> {
   signal.throwIfAborted();
 
   const onText = (delta: string): void => {
-    if (!signal.aborted && !state.run.outcome) runtime.onText?.(delta, state.run.id);
+    try {
+      if (!signal.aborted && !state.run.outcome) runtime.onText?.(delta, state.run.id);
+    } catch {
+      // A broken display is no failure of the model's.
+    }
   };
-  let replied: Awaited<ReturnType<typeof recordOfReply>>;
+  let replied: EventData<"model.replied">;
   try {
-    const echo = state.turn.echoReasoning[route.model];
-    const reply = runtime.router.ask(route, state.run.settings, requestOf(state), { signal, onText }, echo);
+    const reply = runtime.router.ask(
+      route,
+      state.run.settings,
+      requestOf(state),
+      { signal, onText },
+      state.turn,
+    );
     replied = await recordOfReply(work, await unlessAborted(reply, signal));
   } catch (error) {
     signal.throwIfAborted();
-    const failed = await recordOfFailure(runtime, journal.state, classifyError(error, runtime.clock.now()));
+    const failure = classifyError(error, runtime.clock.now());
+    await noteFailure(runtime, route, failure);
+    const cooling = await coolingKeys(work);
     signal.throwIfAborted();
-    return journal.record("model.failed", failed);
+    return journal.record("model.failed", recordOfFailure(runtime, journal.state, failure, cooling));
   }
+  signal.throwIfAborted();
   journal.record("model.replied", replied);
-  await noteSuccess(runtime, state);
+  await noteSuccess(runtime, route, state);
 }
 
 export function correctModel(work: Work): void {
@@ -75,15 +91,11 @@ export function correctModel(work: Work): void {
   request(work, failure);
 }
 
-async function waitForRetry({ runtime, journal, signal }: Work): Promise<void> {
-  const { retryAt } = lastFailure(journal.state);
-  await journal.commit();
-  await sleepUntil(runtime.clock, retryAt, signal);
-}
-
 export async function backOff(work: Work): Promise<void> {
-  await waitForRetry(work);
-  request(work, lastFailure(work.journal.state));
+  const failure = lastFailure(work.journal.state);
+  await work.journal.commit();
+  await sleepUntil(work.runtime.clock, failure.retryAt, work.signal);
+  request(work, failure);
 }
 
 export function useNextKey(work: Work): void {
@@ -95,16 +107,32 @@ export function useNextModel(work: Work): void {
 }
 
 export async function rideOut(work: Work): Promise<void> {
-  await waitForRetry(work);
-  await restartTurn(work);
+  const { runtime, journal, signal } = work;
+  await journal.commit();
+  await sleepUntil(runtime.clock, nextRound(runtime, journal.state).at ?? 0, signal);
+  const cooling = await coolingKeys(work);
+  const { setbacks } = nextRound(runtime, journal.state);
+  request(work, firstRoute(runtime, journal.state, cooling, { setbacks }), true);
 }
 
 export async function restartTurn(work: Work): Promise<void> {
-  request(work, await firstRoute(work));
+  const cooling = await coolingKeys(work);
+  request(work, restartRoute(work.runtime, work.journal.state, cooling));
 }
 
 export function abandonTurn({ journal }: Work): void {
-  const { kind, message } = lastFailure(journal.state);
-  const { code, advice } = GIVING_UP[kind] ?? { code: "unusable_replies", advice: " Try another model." };
-  journal.record("turn.abandoned", { error: { code, message: message + advice } });
+  journal.record("turn.abandoned", { error: problemOf(lastFailure(journal.state)) });
+}
+
+function problemOf({ kind, message, irreducible, feedback }: Failure): Problem {
+  if (kind === "overflow") {
+    return {
+      code: irreducible ? "context_too_small" : "context_overflow",
+      message: `${message} Shorten the task, or use a model with a larger context.`,
+    };
+  }
+  if (kind === "refusal") return { code: "refused", message };
+  if (kind === "fatal") return { code: "fatal_model_error", message };
+  if (feedback !== undefined) return { code: "unusable_replies", message: `${message} Try another model.` };
+  return { code: "model_unavailable", message };
 }

@@ -1,6 +1,8 @@
 import type { EventData } from "../../events/index.js";
 import type { Route } from "../../events/model.js";
+import type { RunState } from "../fold.js";
 import { type Projection, projection } from "../projection.js";
+import { newRound, type Setback, sameRoute, stillBinding, withSetback } from "./setbacks.js";
 
 export type Failure = EventData<"model.failed">;
 
@@ -9,13 +11,15 @@ export interface TurnView {
   route: Route | null;
   /** The latest failures of this turn. */
   failures: Failure[];
-  /** The routes that have failed since the turn last started from the top. */
-  tried: Route[];
+  /** The latest failure of each route, for as long as it bears on the choice of one. */
+  setbacks: Setback[];
   hasHadReply: boolean;
   /** The model that last worked on the task. */
   repliedModel: string | null;
   /** What endpoints have taught the run about sending reasoning back, by model. */
   echoReasoning: Record<string, boolean>;
+  /** The default server's URL when each model last replied, since a resume can move a run to another. */
+  servedBy: Record<string, string>;
 }
 
 const KEPT_FAILURES = 30;
@@ -23,32 +27,48 @@ const KEPT_FAILURES = 30;
 const initial: TurnView = {
   route: null,
   failures: [],
-  tried: [],
+  setbacks: [],
   hasHadReply: false,
   repliedModel: null,
   echoReasoning: {},
+  servedBy: {},
 };
 
-function startOver(view: TurnView): void {
-  if (view.failures.length > 0) Object.assign(view, { failures: [], tried: [] });
+function startOver(view: TurnView, { at }: { at: number }, { turn }: RunState): void {
+  if (turn.failures.length > 0) view.failures = [];
+  if (turn.setbacks.length > 0) view.setbacks = stillBinding(turn.setbacks, at);
 }
 
 export const turn: Projection<TurnView> = projection(initial, {
-  "model.requested": (view, { data: { model, key } }, before) => {
-    view.route = { model, key };
-    if (before.stack.at(-1)?.value === "ridingOut") view.tried = [];
+  "model.requested": (view, { data }, before) => {
+    view.route = { model: data.model, key: data.key };
+    if (data.newRound) view.setbacks = newRound(before.turn.setbacks);
   },
   "model.failed": (view, { data }, before) => {
     view.failures = [...before.turn.failures, { ...data, reasoning: undefined }].slice(-KEPT_FAILURES);
-    view.tried.push({ model: data.model, key: data.key });
+    view.setbacks = withSetback(before.turn.setbacks, data);
     if (data.echoReasoning !== undefined) view.echoReasoning[data.model] = data.echoReasoning;
   },
-  "model.replied": (view, { data }, before) => {
+  "model.replied": (view, event, before) => {
+    const { model } = event.data;
+    const { outcome, settings } = before.run;
+    const { route, setbacks } = before.turn;
     view.hasHadReply = true;
-    if (!before.run.outcome) view.repliedModel = data.model;
-    startOver(view);
+    if (!outcome) view.repliedModel = model;
+    if (settings.endpoint) view.servedBy[model] = settings.endpoint.url;
+    startOver(view, event, before);
+    if (route && setbacks.length > 0) view.setbacks = view.setbacks.filter((old) => !sameRoute(old, route));
   },
-  "model.switched": startOver,
+  // What one server asked for does not bind another, and a user's choice overrules it.
+  "settings.changed": (view, { data: { changes } }, { turn, run }) => {
+    const hasMoved = changes.endpoint && changes.endpoint.url !== run.settings.endpoint?.url;
+    if (hasMoved || changes.model !== undefined)
+      view.setbacks = hasMoved ? [] : turn.setbacks.filter(({ model }) => model !== changes.model);
+  },
+  "model.switched": (view, event, before) => {
+    startOver(view, event, before);
+    view.setbacks = view.setbacks.filter(({ model }) => model !== event.data.model);
+  },
   "run.resumed": startOver,
   "run.forked": startOver,
   "turn.abandoned": startOver,

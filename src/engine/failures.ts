@@ -1,0 +1,67 @@
+import type { Route } from "../events/model.js";
+import type { Cooling } from "../models/cooldowns.js";
+import type { ModelFailure } from "../models/model.js";
+import { DEFAULT_KEY } from "../models/router.js";
+import type { RunState } from "../state/fold.js";
+import { messagesToDrop } from "../state/request.js";
+import { sameRoute, withSetback } from "../state/views/setbacks.js";
+import type { Failure } from "../state/views/turn.js";
+import { firstRoute, nextRound, openRoutes } from "./routes.js";
+import type { Runtime } from "./runtime.js";
+
+const FIRST_BACKOFF_MS = 500;
+const LONGEST_BACKOFF_MS = 30_000;
+/** A retry sits out a Retry-After up to this. Past it, other routes come first. */
+const LONGEST_WAIT_MS = 120_000;
+
+export function backoffMs({ clock }: Runtime, failures: number): number {
+  const full = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** failures);
+  return Math.round(full * (0.5 + clock.random() / 2));
+}
+
+/** A failure with all that the model-call machine needs to choose what follows. */
+export function recordOfFailure(
+  runtime: Runtime,
+  state: RunState,
+  { kind, message, details }: ModelFailure,
+  cooling: Cooling,
+): Failure {
+  const { aboutReasoning, ...facts } = details;
+  const { retryAfterMs = 0 } = facts;
+  const route = state.turn.route as Route;
+  const earlier = state.turn.failures.filter((failure) => sameRoute(failure, route)).length;
+  const failure: Failure = {
+    ...route,
+    kind,
+    message: kind === "auth" ? `${message}${keyAdvice(runtime, route)}` : message,
+    ...facts,
+    retryAt: runtime.clock.now() + Math.max(retryAfterMs, backoffMs(runtime, earlier)),
+    longWait: retryAfterMs > LONGEST_WAIT_MS || undefined,
+    echoReasoning: aboutReasoning ? otherEcho(runtime, state, route) : undefined,
+    irreducible: (kind === "overflow" && messagesToDrop(state.transcript) === 0) || undefined,
+  };
+  return { ...failure, ...waysOn(runtime, state, failure, cooling) };
+}
+
+function keyAdvice({ router }: Runtime, { model, key }: Route): string {
+  if (key) return ` (Check ${key}.)`;
+  return router.usesDefaultEndpoint(model) ? ` (No key was sent. Set ${DEFAULT_KEY}.)` : "";
+}
+
+/** The echo is switched once for each model. A model object builds its own requests, so it has none. */
+function otherEcho({ router }: Runtime, { turn, run }: RunState, route: Route): boolean | undefined {
+  if (router.isObject(route.model) || turn.echoReasoning[route.model] !== undefined) return undefined;
+  return !router.target(route, run.settings).habits.echoReasoning;
+}
+
+function waysOn(runtime: Runtime, state: RunState, failure: Failure, cooling: Cooling): Partial<Failure> {
+  const setbacks = withSetback(state.turn.setbacks, failure);
+  if (openRoutes(runtime, state, { setbacks }).length === 0) {
+    const { at } = nextRound(runtime, state, setbacks);
+    return at === undefined ? {} : { nextRoundInMs: Math.max(0, Math.ceil(at - runtime.clock.now())) };
+  }
+  // Providers limit each model apart, so this key may well serve the next one.
+  const { [failure.key ?? ""]: _own, ...others } = cooling;
+  const next = firstRoute(runtime, state, failure.kind === "rate_limit" ? others : cooling, { setbacks });
+  return next.model === failure.model ? { nextKey: next } : { nextModel: next };
+}
