@@ -1,0 +1,122 @@
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import { expect, onTestFinished, test } from "vitest";
+import { z } from "zod";
+import { defineTool } from "../../src/index.js";
+import { habitsOf } from "../../src/models/endpoints.js";
+import { call, calls, done, eventsOf, toolResults } from "../support/engine.js";
+import { until } from "../support/files.js";
+import { inTurn, play, rig, setEnv } from "./rig.js";
+
+const rolesOf = (asked) => asked.messages.map((message) => message.role);
+
+test.each([
+  [{}, { stream_options: { include_usage: true } }],
+  [{ includeUsage: false, maxTokens: 9 }, { max_tokens: 9 }],
+  [
+    { includeUsage: false, maxTokens: 9, maxTokensField: "max_completion_tokens" },
+    { max_completion_tokens: 9 },
+  ],
+])("with the settings %j a request has no field but the usual and %j", async (endpoint, fields) => {
+  const { server } = await play(inTurn(done()), { endpoint, tools: [] });
+  const { messages: _messages, tools: _tools, ...rest } = server.requests[0].body;
+  expect(rest).toEqual({ model: "main", stream: true, ...fields });
+  expect(server.requests[0].headers.authorization).toBeUndefined();
+});
+
+test("a known host has its habits, and settings overrule them", () => {
+  expect(habitsOf("https://api.mistral.ai/v1", { includeUsage: true })).toMatchObject({
+    strictTurns: true,
+    includeUsage: true,
+  });
+});
+
+test("instructions, notes and summaries never make a second system message", async () => {
+  const script = ({ purpose, count }) =>
+    purpose === "summary" || count === 0 ? { text: "So far." } : count < 4 ? call("note") : done();
+  const { server } = await play(script, { instructions: "Be brief.", contextBudget: 1 });
+  expect(server.requests.some((asked) => asked.purpose === "summary")).toBe(true);
+  for (const asked of server.requests) expect(rolesOf(asked).lastIndexOf("system")).toBe(0);
+});
+
+test("strictTurns bridges a user turn after a result, and merges user turns", async () => {
+  const { engine, run, server } = await play(inTurn(call("note", { text: "ask" }), done()), {
+    endpoint: { strictTurns: true },
+  });
+  await engine.steer(run.id, "One.");
+  await engine.steer(run.id, "Two.");
+  await (await engine.approve(run.id)).result();
+  expect(rolesOf(server.requests[1])).toEqual(["system", "user", "assistant", "tool", "assistant", "user"]);
+  expect(server.requests[1].messages.at(-1).content).toBe("One.\n\nTwo.");
+});
+
+test("a name that the model made up is made safe in the history", async () => {
+  const { server } = await play(
+    inTurn(calls(call("functions.no te"), call("n".repeat(99)), call("")), done()),
+  );
+  const names = server.requests[1].messages[2].tool_calls.map((made) => made.function.name);
+  expect(names).toEqual(["functions_no_te", "n".repeat(64), "unnamed"]);
+});
+
+test("a tool with no parameters still has an object's schema", async () => {
+  const tools = [defineTool({ name: "bare", description: "Nothing.", input: z.object({}), run: () => "" })];
+  const { server } = await play(inTurn(done()), { tools });
+  const { parameters } = server.requests[0].body.tools.find((tool) => tool.function.name === "bare").function;
+  expect(parameters).toMatchObject({ type: "object", properties: {} });
+  expect(parameters).not.toHaveProperty("$schema");
+});
+
+test("each call has one result after a crash in the middle of a reply's calls", async () => {
+  let started = 0;
+  const run = () => (++started === 1 ? new Promise(() => {}) : "Ran.");
+  const tools = [defineTool({ name: "slow", description: "Slow.", input: z.object({}), run })];
+  const { engine, start, open, server } = await rig(inTurn(calls(call("slow"), call("slow")), done()), {
+    tools,
+  });
+  const { id } = await start();
+  await until(() => started === 1);
+  await engine.crash();
+  await (await (await open()).resume(id)).result();
+  expect(toolResults(server.requests[1])).toEqual([expect.stringMatching(/unknown/i), "Ran."]);
+});
+
+test("NUL and half an emoji are logged exactly, and sent well formed", async () => {
+  const odd = "a\0b\ud83dc\\u0000";
+  const { run, server, ran, result } = await play(
+    inTurn({ text: odd, ...call("note", { text: odd }) }, done(odd)),
+    {},
+    { task: odd },
+  );
+  expect([result.task, result.answer, ran[0].text]).toEqual([odd, odd, odd]);
+  expect((await eventsOf(run, "tool.finished"))[0].data.output).toBe(`noted ${odd}`);
+  const [, task, said, noted] = server.requests[1].messages;
+  const sent = [
+    task.content,
+    said.content,
+    JSON.parse(said.tool_calls[0].function.arguments).text,
+    noted.content.slice(6),
+  ];
+  expect(sent).toEqual(Array(4).fill(odd.toWellFormed()));
+});
+
+test("a proxy from the environment carries requests, but not those for this machine", async () => {
+  const carried = [];
+  const proxy = createServer((incoming, outgoing) => {
+    const { port, pathname: path } = new URL(incoming.url);
+    carried.push(path);
+    const onward = request({ host: "127.0.0.1", port, path, method: "POST", agent: false }, (reply) =>
+      reply.pipe(outgoing),
+    );
+    incoming.pipe(onward);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => proxy.close().closeAllConnections());
+  setEnv({ http_proxy: `http://127.0.0.1:${proxy.address().port}`, no_proxy: "" });
+
+  const { start, server } = await play(inTurn(done()));
+  expect(carried).toEqual([]);
+  // The same server, spelt so that it is not known as local.
+  const run = await start({ baseUrl: server.baseUrl.replace("127.0.0.1", "[::ffff:127.0.0.1]") });
+  expect((await run.result()).status).toBe("success");
+  expect(carried).toEqual(["/v1/chat/completions"]);
+});
