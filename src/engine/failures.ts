@@ -13,6 +13,8 @@ const FIRST_BACKOFF_MS = 500;
 const LONGEST_BACKOFF_MS = 30_000;
 /** A retry sits out a Retry-After up to this. Past it, other routes come first. */
 const LONGEST_WAIT_MS = 120_000;
+/** The answer is out by then, and nobody should be kept for the analysis. */
+const LONGEST_WAIT_AFTER_OUTCOME_MS = 10_000;
 
 export function backoffMs({ clock }: Runtime, failures: number): number {
   const full = Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** failures);
@@ -36,7 +38,8 @@ export function recordOfFailure(
     message: kind === "auth" ? `${message}${keyAdvice(runtime, route)}` : message,
     ...facts,
     retryAt: runtime.clock.now() + Math.max(retryAfterMs, backoffMs(runtime, earlier)),
-    longWait: retryAfterMs > LONGEST_WAIT_MS || undefined,
+    longWait:
+      retryAfterMs > (state.run.outcome ? LONGEST_WAIT_AFTER_OUTCOME_MS : LONGEST_WAIT_MS) || undefined,
     echoReasoning: aboutReasoning ? otherEcho(runtime, state, route) : undefined,
     irreducible: (kind === "overflow" && messagesToDrop(state.transcript) === 0) || undefined,
   };

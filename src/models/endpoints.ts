@@ -11,6 +11,7 @@ export const endpointSettings = z
     includeUsage: z.boolean().describe("Ask for usage with stream_options."),
     echoReasoning: z.boolean().describe("Send reasoning_content back."),
     strictTurns: z.boolean().describe("Merge user turns, and never let one follow a tool result."),
+    signCalls: z.boolean().describe("Give calls that have no thought signature the placeholder for one."),
     firstChunkTimeout: seconds.describe("Seconds to wait for the reply to begin."),
     idleTimeout: seconds.describe("Seconds to wait between chunks."),
     totalTimeout: seconds.describe("Seconds for the whole reply."),
@@ -34,6 +35,7 @@ const USUAL: Habits = {
   includeUsage: true,
   echoReasoning: false,
   strictTurns: false,
+  signCalls: false,
   // A local server can spend minutes on a long prompt before it says a word.
   firstChunkTimeout: 900,
   idleTimeout: 180,
@@ -44,6 +46,7 @@ const BY_HOST: Record<string, EndpointSettings> = {
   "api.openai.com": { maxTokensField: "max_completion_tokens" },
   "api.groq.com": { maxTokensField: "max_completion_tokens" },
   "api.deepseek.com": { echoReasoning: true },
+  "generativelanguage.googleapis.com": { signCalls: true },
   "api.mistral.ai": { strictTurns: true, includeUsage: false },
 };
 

@@ -21,6 +21,9 @@ interface WireMessage {
 /** Stands between a tool result and a user turn, where the server refuses one after the other. */
 const BRIDGE: WireMessage = { role: "assistant", content: "I have the results." };
 
+/** Gemini refuses a turn whose first call has no signature, and takes this for calls that others made. */
+const UNSIGNED = { extra_content: { google: { thought_signature: "skip_thought_signature_validator" } } };
+
 /** The body of a chat completion request. It has no field that nobody asked for. */
 export function wireRequest(request: ModelRequest, target: WireTarget): Record<string, unknown> {
   const { habits } = target;
@@ -49,7 +52,12 @@ function wireMessage(message: Message, { habits, wrote }: WireTarget): WireMessa
     role: "assistant",
     content: message.content === "" && hasCalls ? null : message.content,
     ...(habits.echoReasoning && { reasoning_content: (own && message.reasoning) || "" }),
-    ...(hasCalls && { tool_calls: message.toolCalls.map((call) => wireCall(call, own)) }),
+    ...(hasCalls && {
+      tool_calls: message.toolCalls.map((call, index) => ({
+        ...(habits.signCalls && index === 0 && UNSIGNED),
+        ...wireCall(call, own),
+      })),
+    }),
   };
 }
 

@@ -296,3 +296,14 @@ describe("opaque fields", () => {
     expect(JSON.stringify(other.requests[0].body)).not.toMatch(OPAQUE);
   });
 });
+
+test("signCalls gives an unsigned call the placeholder, and leaves a real signature alone", async () => {
+  const real = { google: { thought_signature: "real" } };
+  const signed = stream(fragment({ index: 0, extra_content: real }, "note", "{}"));
+  const { server } = await play(inTurn(call("note"), signed, done()), { endpoint: { signCalls: true } });
+  const sent = server.requests[2].messages.flatMap((message) => message.tool_calls ?? []);
+  expect(sent.map((made) => made.extra_content.google.thought_signature)).toEqual([
+    "skip_thought_signature_validator",
+    "real",
+  ]);
+});

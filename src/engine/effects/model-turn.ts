@@ -134,5 +134,5 @@ function problemOf({ kind, message, irreducible, feedback }: Failure): Problem {
   if (kind === "refusal") return { code: "refused", message };
   if (kind === "fatal") return { code: "fatal_model_error", message };
   if (feedback !== undefined) return { code: "unusable_replies", message: `${message} Try another model.` };
-  return { code: "model_unavailable", message };
+  return { code: "provider_unavailable", message };
 }
