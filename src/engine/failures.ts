@@ -1,6 +1,6 @@
 import type { Route } from "../events/model.js";
 import type { Cooling } from "../models/cooldowns.js";
-import type { ModelFailure } from "../models/model.js";
+import { type ModelFailure, withAdvice } from "../models/model.js";
 import { DEFAULT_KEY } from "../models/router.js";
 import type { RunState } from "../state/fold.js";
 import { messagesToDrop } from "../state/request.js";
@@ -35,7 +35,7 @@ export function recordOfFailure(
   const failure: Failure = {
     ...route,
     kind,
-    message: kind === "auth" ? `${message}${keyAdvice(runtime, route)}` : message,
+    message: kind === "auth" ? withKeyAdvice(runtime, route, message) : message,
     ...facts,
     retryAt: runtime.clock.now() + Math.max(retryAfterMs, backoffMs(runtime, earlier)),
     longWait:
@@ -46,9 +46,11 @@ export function recordOfFailure(
   return { ...failure, ...waysOn(runtime, state, failure, cooling) };
 }
 
-function keyAdvice({ router }: Runtime, { model, key }: Route): string {
-  if (key) return ` (Check ${key}.)`;
-  return router.usesDefaultEndpoint(model) ? ` (No key was sent. Set ${DEFAULT_KEY}.)` : "";
+function withKeyAdvice({ router }: Runtime, { model, key }: Route, message: string): string {
+  if (key) return withAdvice(message, `Check ${key}.`);
+  return router.usesDefaultEndpoint(model)
+    ? withAdvice(message, `No key was sent. Set ${DEFAULT_KEY}.`)
+    : message;
 }
 
 /** The echo is switched once for each model. A model object builds its own requests, so it has none. */

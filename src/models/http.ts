@@ -2,7 +2,7 @@ import OpenAI from "openai";
 import { Agent, type Dispatcher, EnvHttpProxyAgent, fetch as undiciFetch } from "undici";
 import { messageOf } from "../errors.js";
 import { classifyResponse } from "./classify.js";
-import { ModelFailure } from "./model.js";
+import { ModelFailure, withAdvice } from "./model.js";
 
 export interface Server {
   baseUrl: string;
@@ -76,7 +76,8 @@ async function failureOf(response: Response, { baseUrl, apiKey }: Server): Promi
     body: withoutKey(body, apiKey),
     header: (name) => headers.get(name),
   });
-  if (status === 404) failure.message += ` Check the model's name and the base URL (${baseUrl}).`;
+  if (status === 404)
+    failure.message = withAdvice(failure.message, `Check the model's name and the base URL (${baseUrl}).`);
   return failure;
 }
 

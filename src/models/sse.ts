@@ -3,7 +3,7 @@ import { LIMITS } from "../limits.js";
 import { isRecord, oneLine, parseJson } from "../text.js";
 import { classifyResponse } from "./classify.js";
 import { textOf } from "./http.js";
-import { ModelFailure } from "./model.js";
+import { ModelFailure, withAdvice } from "./model.js";
 
 /** A chunk holds a token or more, and the longest replies have some 400,000. */
 const MAX_PIECES = 500_000;
@@ -78,6 +78,9 @@ function wholeReply(body: string, baseUrl: string): unknown {
   const json = parseJson(body);
   if (isRecord(json) && Array.isArray(json.choices) && json.choices.length > 0) return json;
   const { kind, message, details } = classifyResponse({ body });
-  const hint = `The server answered with no reply: ${message} Check the base URL (${baseUrl}); it usually ends in /v1.`;
+  const hint = withAdvice(
+    `The server answered with no reply: ${message}`,
+    `Check the base URL (${baseUrl}); it usually ends in /v1.`,
+  );
   throw new ModelFailure(kind === "server" && !details.status ? "format" : kind, hint, details);
 }

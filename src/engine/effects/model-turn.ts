@@ -4,6 +4,7 @@ import type { Route } from "../../events/model.js";
 import type { Problem } from "../../events/shapes.js";
 import { classifyError } from "../../models/classify.js";
 import type { Cooling } from "../../models/cooldowns.js";
+import { withAdvice } from "../../models/model.js";
 import type { RunState } from "../../state/fold.js";
 import { obstacle, stepBudget } from "../../state/next.js";
 import { requestDigest, requestOf } from "../../state/request.js";
@@ -128,11 +129,12 @@ function problemOf({ kind, message, irreducible, feedback }: Failure): Problem {
   if (kind === "overflow") {
     return {
       code: irreducible ? "context_too_small" : "context_overflow",
-      message: `${message} Shorten the task, or use a model with a larger context.`,
+      message: withAdvice(message, "Shorten the task, or use a model with a larger context."),
     };
   }
   if (kind === "refusal") return { code: "refused", message };
   if (kind === "fatal") return { code: "fatal_model_error", message };
-  if (feedback !== undefined) return { code: "unusable_replies", message: `${message} Try another model.` };
+  if (feedback !== undefined)
+    return { code: "unusable_replies", message: withAdvice(message, "Try another model.") };
   return { code: "provider_unavailable", message };
 }
