@@ -68,7 +68,8 @@ test("a tool with no parameters still has an object's schema", async () => {
 
 test("each call has one result after a crash in the middle of a reply's calls", async () => {
   let started = 0;
-  const run = () => (++started === 1 ? new Promise(() => {}) : "Ran.");
+  const run = (_input, { signal }) =>
+    ++started === 1 ? once(signal, "abort").then(() => signal.throwIfAborted()) : "Ran.";
   const tools = [defineTool({ name: "slow", description: "Slow.", input: z.object({}), run })];
   const { engine, start, open, server } = await rig(inTurn(calls(call("slow"), call("slow")), done()), {
     tools,
