@@ -23,6 +23,25 @@ export interface Holds {
   isHeld(name: string): Promise<boolean>;
 }
 
+/** A hold was gone for a while, because the database restarted or this process was paused. */
+export interface Lapse {
+  name: string;
+  /** It is held again, though someone else may have had it in between. */
+  regained: boolean;
+}
+
+/** What only a store that many machines share has. */
+export interface Fleet {
+  /** Where this machine rebuilds the workspaces that it does not share. */
+  readonly workspaces: string;
+  /** Asks the workers to look at a run. If this fails, their sweep finds the run a little later. */
+  enqueue(id: string): Promise<void>;
+  hasWorkers(): Promise<boolean>;
+  isConnected(): boolean;
+  /** Returns what stops the listening. */
+  onLapse(listener: (lapse: Lapse) => void): () => void;
+}
+
 /** A database as the store needs it. */
 export interface Backend extends Holds {
   /**
@@ -35,6 +54,7 @@ export interface Backend extends Holds {
   onNotice(listener: (notice: Notice) => void): void;
   /** A private folder on this machine, for spooled output and caches. */
   readonly folder: string;
+  readonly fleet?: Fleet;
   close(): Promise<void>;
 }
 

@@ -3,6 +3,7 @@ import { codeOf, RefoldError } from "../errors.js";
 import type { StoredEvent } from "../events/stored.js";
 import { type Backend, type Notice, type Row, type Statement, sql } from "./backend.js";
 import { insertEvents } from "./events.js";
+import { isPostgresUrl } from "./postgres/url.js";
 
 /** Events for the end of one stream, and whatever must be stored with them or not at all. */
 export interface Commit {
@@ -111,11 +112,15 @@ export class Store {
   }
 }
 
-/** A store in a folder is not touched until its first use. */
+/** A store in a folder or on a server is not touched until its first use. */
 export async function openStore(location: string): Promise<Store> {
   if (location === "memory") return new Store(await (await import("./memory.js")).memoryBackend());
+  if (isPostgresUrl(location)) {
+    const { PostgresBackend } = await import("./postgres/index.js");
+    return new Store(new PostgresBackend(location));
+  }
   if (/^\w+:\/\//.test(location)) {
-    throw new RefoldError("invalid_input", 'The store must be a folder, or "memory".');
+    throw new RefoldError("invalid_input", 'The store must be a folder, a postgres:// URL, or "memory".');
   }
   const { EmbeddedBackend } = await import("./embedded/index.js");
   return new Store(new EmbeddedBackend(resolve(location)));

@@ -1,0 +1,178 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import pg from "pg";
+import { codeOf } from "../../errors.js";
+import { sha256 } from "../../events/stored.js";
+import { stateFolder } from "../../state-folder.js";
+import {
+  type Backend,
+  type Fleet,
+  type Notice,
+  type Release,
+  type Row,
+  type Statement,
+  sql,
+} from "../backend.js";
+import { migrate } from "../schema.js";
+import { QuietClient, runBatch } from "./batch.js";
+import { AdvisoryHolds, onLock } from "./holds.js";
+import { Notices } from "./notices.js";
+import type { RunQueue } from "./queue.js";
+import { SCHEMA, Server, SILENCE_MS } from "./server.js";
+import { parseUrl } from "./url.js";
+
+const POOL_SIZE = 4;
+const LOCK_WAIT_MS = 2000;
+const MIGRATING = "$migrations";
+
+/**
+ * A process that stopped halfway through sending a large transaction keeps its row locks, and no
+ * timeout covers that. It is known by its sessions, which have timed out.
+ */
+const END_ABANDONED = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity stuck
+  WHERE datname = current_database() AND usename = current_user AND application_name LIKE 'refold %'
+  AND backend_xid IS NOT NULL AND wait_event = 'ClientRead' AND query_start < now() - interval '5 s'
+  AND NOT EXISTS (SELECT FROM pg_stat_activity alive
+    WHERE alive.application_name = stuck.application_name AND alive.state_change > now() - interval '5 s')`;
+
+/** A PostgreSQL server, which many machines can share. It is not touched until its first use. */
+export class PostgresBackend implements Backend {
+  readonly folder: string;
+  readonly fleet: Fleet;
+  readonly #server: Server;
+  readonly #pool: pg.Pool;
+  readonly #clients = new Set<pg.PoolClient>();
+  readonly #holds: AdvisoryHolds;
+  readonly #notices: Notices;
+  #opening: Promise<void> | undefined;
+  #queue: Promise<RunQueue> | undefined;
+
+  constructor(url: string) {
+    const local = join(stateFolder(), `postgres-${sha256(parseUrl(url).place).slice(0, 12)}`);
+    this.folder = join(local, "private");
+    this.#server = new Server(url);
+    this.#pool = new pg.Pool({ ...this.#server.config, Client: QuietClient, max: POOL_SIZE })
+      .on("error", () => {})
+      .on("remove", (client) => this.#clients.delete(client));
+    this.#holds = new AdvisoryHolds(this.#server, () => this.#dropConnections());
+    this.#notices = new Notices(this.#server);
+    this.fleet = {
+      workspaces: join(local, "workspaces"),
+      isConnected: () => this.#holds.session.isUp,
+      onLapse: (listener) => this.#holds.onLapse(listener),
+      enqueue: async (id) => (await this.queue()).wake(id),
+      hasWorkers: async () => (await this.queue()).hasWorkers(),
+    };
+  }
+
+  async run(statements: Statement[]): Promise<Row[][]> {
+    await this.#open();
+    return this.#server.persist(() =>
+      this.#runPooled(statements).catch(async (error) => {
+        if (codeOf(error) === "55P03") await this.#runPooled([sql(END_ABANDONED)]);
+        throw error;
+      }),
+    );
+  }
+
+  publish(notice: Notice): void {
+    this.#notices.publish(notice);
+  }
+
+  onNotice(listener: (notice: Notice) => void): void {
+    this.#notices.hear = listener;
+  }
+
+  async tryHold(name: string): Promise<Release | undefined> {
+    await this.#open();
+    return this.#holds.tryHold(name);
+  }
+
+  async isHeld(name: string): Promise<boolean> {
+    await this.#open();
+    return this.#holds.isHeld(name);
+  }
+
+  /** BullMQ is loaded only by the commands that hand out runs or take them. */
+  async queue(): Promise<RunQueue> {
+    await this.#open();
+    this.#queue ??= import("./queue.js").then(({ RunQueue }) => new RunQueue(this.#server));
+    return this.#queue;
+  }
+
+  async close(): Promise<void> {
+    if (this.#server.isClosed) return;
+    this.#server.isClosed = true;
+    await this.#opening?.catch(() => {});
+    this.#notices.flush();
+    await Promise.all([
+      this.#queue?.then((queue) => queue.close()),
+      this.#notices.session.close(),
+      this.#holds.session.close(),
+      this.#pool.end(),
+    ]);
+  }
+
+  #open(): Promise<void> {
+    this.#opening ??= this.#server
+      .persist(async () => {
+        await this.#prepare();
+        await Promise.all([this.#holds, this.#notices].map(({ session }) => session.isUp || session.open()));
+        this.#server.wasReached = true;
+      })
+      .then(() => void mkdirSync(this.folder, { recursive: true, mode: 0o700 }))
+      .catch((error) => {
+        this.#opening = undefined;
+        throw error;
+      });
+    return this.#opening;
+  }
+
+  /** Checks the server, and migrates under a lock that ends with the connection. */
+  async #prepare(): Promise<void> {
+    const client = new QuietClient(this.#server.config);
+    const run: Backend["run"] = (statements) => runBatch(client, statements);
+    await client.connect();
+    try {
+      const [[[version, encoding] = []] = []] = await run([
+        sql("SELECT current_setting('server_version_num'), current_setting('server_encoding')"),
+      ]);
+      if (Number(version) < 140_000 || encoding !== "UTF8") {
+        const problem =
+          "must be a UTF8 database on PostgreSQL 14 or later. Create one, with createdb -E UTF8.";
+        throw this.#server.refusal("store_unsupported", problem);
+      }
+      await run(
+        this.#server.setUp({ idle_session_timeout: SILENCE_MS, statement_timeout: 0, lock_timeout: 0 }),
+      );
+      await run([onLock("SELECT pg_advisory_lock($1::integer, $2::integer)", MIGRATING)]);
+      const [[[schema] = []] = []] = await run([sql("SELECT to_regnamespace($1)", SCHEMA)]);
+      if (!schema) await run([sql(`CREATE SCHEMA ${SCHEMA}`)]);
+      await migrate(run);
+    } finally {
+      await client.end();
+    }
+  }
+
+  async #runPooled(statements: Statement[]): Promise<Row[][]> {
+    const client = await this.#pool.connect();
+    try {
+      if (!this.#clients.has(client))
+        await runBatch(client, this.#server.setUp({ lock_timeout: LOCK_WAIT_MS }));
+      this.#clients.add(client);
+      const results = await runBatch(client, statements);
+      client.release();
+      return results;
+    } catch (error) {
+      // Only a broken constraint says for sure that the connection is sound.
+      client.release(!codeOf(error)?.startsWith("23"));
+      throw error;
+    }
+  }
+
+  /** Where the network has gone silent, they would wait for minutes. What they carried is sent again. */
+  #dropConnections(): void {
+    if (this.#server.isClosed) return;
+    for (const client of this.#clients) (client as pg.PoolClient & pg.Client).connection.stream.destroy();
+  }
+}

@@ -1,0 +1,118 @@
+import {
+  createPostgresBackend,
+  DelayedError,
+  type Job,
+  type PostgresConnectionOptions,
+  type PostgresQueueBackend,
+  Queue,
+  Worker,
+} from "bullmq";
+import { QuietClient } from "./batch.js";
+import { SCHEMA, type Server, SILENCE_MS } from "./server.js";
+
+const QUEUE = "refold-runs";
+const STALLED_CHECK_MS = 1000;
+/** The log is the record, so a job leaves nothing behind. */
+const LEAVE_NOTHING = { removeOnComplete: true, removeOnFail: true };
+
+type Jobs = Queue<
+  object,
+  void,
+  string,
+  object,
+  void,
+  string,
+  PostgresQueueBackend,
+  PostgresConnectionOptions
+>;
+
+/** Works a run, for the nth time under this job. It may return the milliseconds after which to try again. */
+export type Handler = (id: string, tries: number) => Promise<number | undefined>;
+
+export interface Consumer {
+  /** Takes no more jobs, and resolves once those in hand are done. */
+  close(): Promise<void>;
+}
+
+/** BullMQ hands out runs. A job says only "look at this run": what there is to do is in the log. */
+export class RunQueue {
+  #queue: Promise<Jobs> | undefined;
+
+  constructor(private readonly server: Server) {}
+
+  /** A job that was put off comes forward, and one at work is followed by another. It makes one try. */
+  async wake(id: string): Promise<void> {
+    const deduplication = { id, keepLastIfActive: true, reschedule: true };
+    await (await this.#ready()).add(id, {}, { ...LEAVE_NOTHING, deduplication });
+  }
+
+  /** Gives a job to each run that has none and that `needsOne`. Returns those runs. */
+  async fillIn(ids: string[], needsOne: (id: string) => Promise<boolean>): Promise<string[]> {
+    if (ids.length === 0) return [];
+    const queue = await this.#ready();
+    const jobs = await queue.getJobs(["waiting", "delayed", "active"]);
+    const covered = new Set(jobs.map((job) => job?.name));
+    const added: string[] = [];
+    for (const id of ids) {
+      if (covered.has(id) || !(await needsOne(id))) continue;
+      await queue.add(id, {}, { ...LEAVE_NOTHING, deduplication: { id } });
+      added.push(id);
+    }
+    return added;
+  }
+
+  hasWorkers(): Promise<boolean> {
+    return this.server.persist(async () => (await (await this.#ready()).getWorkersCount()) > 0);
+  }
+
+  async consume(concurrency: number, handle: Handler, onError: (error: Error) => void): Promise<Consumer> {
+    await this.server.persist(() => this.#ready());
+    const process = async (job: Job, token?: string): Promise<void> => {
+      const againInMs = await handle(job.name, job.attemptsStarted);
+      if (againInMs === undefined) return;
+      await job.moveToDelayed(Date.now() + againInMs, token);
+      throw new DelayedError();
+    };
+    const options = {
+      connection: this.#connection({ max: 4 }),
+      concurrency,
+      lockDuration: SILENCE_MS,
+      lockRenewTime: SILENCE_MS / 4,
+      stalledInterval: STALLED_CHECK_MS,
+      // A run is not to blame for the workers that died under it.
+      maxStalledCount: 2 ** 30,
+      runRetryDelay: 500,
+      drainDelay: 1,
+    };
+    const worker = new Worker(QUEUE, process, options, createPostgresBackend).on("error", onError);
+    await worker.waitUntilReady();
+    return { close: () => worker.close() };
+  }
+
+  async close(): Promise<void> {
+    await this.#queue?.then((queue) => queue.close()).catch(() => {});
+  }
+
+  #connection(more: { max: number; migrate?: boolean }): PostgresConnectionOptions {
+    const limits = { idle_in_transaction_session_timeout: SILENCE_MS, query_timeout: 30_000 };
+    return { ...this.server.config, ...limits, Client: QuietClient, schema: `${SCHEMA}_queue`, ...more };
+  }
+
+  /** A queue whose first connection failed never tries again, so it is replaced. */
+  #ready(): Promise<Jobs> {
+    this.#queue ??= (async (): Promise<Jobs> => {
+      const options = { connection: this.#connection({ max: 2, migrate: true }) };
+      const queue: Jobs = new Queue(QUEUE, options, createPostgresBackend);
+      queue.on("error", () => {});
+      try {
+        await queue.waitUntilReady();
+        return queue;
+      } catch (error) {
+        this.#queue = undefined;
+        await queue.close().catch(() => {});
+        throw error;
+      }
+    })();
+    return this.#queue;
+  }
+}

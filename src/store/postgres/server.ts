@@ -1,0 +1,105 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import pg from "pg";
+import { codeOf, messageOf, RefoldError } from "../../errors.js";
+import { type Statement, sql } from "../backend.js";
+import { withoutPasswords } from "./url.js";
+
+export const SCHEMA = "refold";
+export const RETRY_MS = 200;
+/** A process that is silent for this long counts as gone: it loses its holds and its jobs. */
+export const SILENCE_MS = 5000;
+/** How long an outage may last before the statements that wait on it fail. */
+const PATIENCE_MS = 300_000;
+
+const SETTINGS = {
+  search_path: SCHEMA,
+  bytea_output: "hex",
+  default_transaction_isolation: "read committed",
+  // A plan that was made while a table was tiny must stay good until autovacuum next looks at it.
+  enable_seqscan: "off",
+  enable_bitmapscan: "off",
+  plan_cache_mode: "force_generic_plan",
+  // The costs that stand for "off" above are high enough to set the compiler going.
+  jit: "off",
+};
+
+/** A connection lost, a server going down or coming up, no free connection, a standby not yet promoted. */
+const OUTAGE = /^(08...|57P0[1235]|53300|25006)$/;
+/** A deadlock, or a wait for a lock that took too long. The transaction was rolled back. */
+const CONTENTION = /^(40001|40P01|55P03)$/;
+
+const ADVICE: Record<string, string> = {
+  "28000": "Check the user, and the server's pg_hba.conf.",
+  "28P01": "Check the user and the password.",
+  "3D000": "Create the database first, with createdb.",
+  "42501": "The user needs the CREATE privilege on the database.",
+};
+
+/** Whatever the server did not say itself comes from the connection. */
+export function isOutage(error: unknown): boolean {
+  if (error instanceof RefoldError) return false;
+  return !(error instanceof pg.DatabaseError) || OUTAGE.test(error.code ?? "");
+}
+
+/** One PostgreSQL database, as all of this process's connections to it see it. */
+export class Server {
+  /** The `application_name` of each connection, which tells whose they are. */
+  readonly name = `refold ${randomBytes(6).toString("hex")}`;
+  readonly config: { connectionString: string } & Omit<pg.ClientConfig, "ssl" | "password">;
+  /** Until then nothing is waited out, since a wrong URL should fail at once. */
+  wasReached = false;
+  isClosed = false;
+
+  constructor(private readonly url: string) {
+    this.config = {
+      connectionString: url,
+      application_name: this.name,
+      connectionTimeoutMillis: 10_000,
+      keepAlive: true,
+      keepAliveInitialDelayMillis: 10_000,
+    };
+  }
+
+  /** What a new connection runs first. */
+  setUp(more: Record<string, string | number>): Statement[] {
+    return [
+      ...Object.entries({ ...SETTINGS, application_name: this.name, ...more }).map(([name, value]) =>
+        sql("SELECT set_config($1, $2, false)", name, value),
+      ),
+      // Stricter levels, which wait for a standby, are left as they are.
+      sql(
+        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+      ),
+    ];
+  }
+
+  /** Tries again for as long as the failure is one that passes. */
+  async persist<T>(attempt: () => Promise<T>): Promise<T> {
+    for (const giveUpAt = performance.now() + PATIENCE_MS; !this.isClosed; await sleep(RETRY_MS)) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const passes = (this.wasReached && isOutage(error)) || CONTENTION.test(codeOf(error) ?? "");
+        if (!passes || performance.now() > giveUpAt) throw this.#explain(error);
+      }
+    }
+    throw new RefoldError("engine_closed", "The engine is closed. Open another one.");
+  }
+
+  refusal(code: string, problem: string): RefoldError {
+    return new RefoldError(code, `The store ${withoutPasswords(this.url)} ${problem}`);
+  }
+
+  #explain(error: unknown): unknown {
+    const code = codeOf(error) ?? "";
+    const reason = withoutPasswords(messageOf(error) || code);
+    if (code === "53100") {
+      const advice = "Free some disk space on its server. Nothing acknowledged is lost.";
+      return this.refusal("store_full", `cannot be written (${reason}). ${advice}`);
+    }
+    if (!isOutage(error) && !ADVICE[code]) return error;
+    const advice = ADVICE[code] ?? "Check the URL, and that the server is up.";
+    return this.refusal("store_unreachable", `cannot be used (${reason}). ${advice}`);
+  }
+}

@@ -1,0 +1,26 @@
+import { chainHash } from "../../src/events/stored.js";
+import { readEvents } from "../../src/store/events.js";
+
+/** A commit with one event for each value, which starts the stream or follows the commit `before`. */
+export function commitOf(stream, values, before) {
+  let { seq = 0, hash = "" } = before?.events.at(-1) ?? {};
+  const after = hash;
+  const events = values.map((value) => {
+    const event = {
+      seq: ++seq,
+      at: 2 ** 41 + seq,
+      type: "test.noted",
+      state: "{}",
+      data: JSON.stringify({ value }),
+    };
+    hash = chainHash(hash, event);
+    return { stream, ...event, hash };
+  });
+  return { events, after, also: [] };
+}
+
+export async function storedEvents(store, stream) {
+  const events = [];
+  for await (const event of readEvents(store, stream)) events.push(event);
+  return events;
+}

@@ -1,0 +1,100 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import pg from "pg";
+
+/** It needs percent-encoding in a URL, and is short, so that nothing hides it by luck. */
+export const PASSWORD = "s3cr@t/pw";
+
+const DEBIAN = "/usr/lib/postgresql";
+const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => b - a) : [];
+
+/** The folder of PostgreSQL's programs, if they are installed. */
+export const POSTGRES_BIN = [
+  ...versions.map((version) => join(DEBIAN, version, "bin")),
+  ...process.env.PATH.split(delimiter),
+].find((folder) => existsSync(join(folder, "initdb")) && existsSync(join(folder, "postgres")));
+
+export const NOT_INSTALLED = "PostgreSQL is not installed (Debian: apt-get install postgresql).";
+
+export async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** A throwaway server on a free loopback port. PostgreSQL refuses to run as root, so root runs it as nobody. */
+export async function startPostgres({ fsync = false } = {}) {
+  if (!POSTGRES_BIN) throw new Error(NOT_INSTALLED);
+  const root = mkdtempSync(join(tmpdir(), "refold-postgres-"));
+  const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
+  if (user.uid) chownSync(root, user.uid, user.gid);
+  const [data, passwordFile] = [join(root, "data"), join(root, "password")];
+  writeFileSync(passwordFile, PASSWORD, { mode: 0o644 });
+  const options = { ...user, cwd: root, stdio: "ignore" };
+  const flags = ["-U", "team", "-A", "md5", "--pwfile", passwordFile, "-E", "UTF8", "--no-locale", "-N"];
+  execFileSync(join(POSTGRES_BIN, "initdb"), ["-D", data, ...flags], options);
+
+  const port = await freePort();
+  const urlOf = (database) => `postgres://team:${encodeURIComponent(PASSWORD)}@127.0.0.1:${port}/${database}`;
+  const query = async (url, text, values) => {
+    const client = new pg.Client(url).on("error", () => {});
+    await client.connect();
+    return client
+      .query(text, values)
+      .then(({ rows }) => rows)
+      .finally(() => client.end());
+  };
+  let server = null;
+  let databases = 0;
+
+  async function start() {
+    const settings = [
+      `port=${port}`,
+      "listen_addresses=127.0.0.1",
+      "unix_socket_directories=",
+      `fsync=${fsync}`,
+    ];
+    const args = ["-D", data, ...settings.flatMap((setting) => ["-c", setting])];
+    server = spawn(join(POSTGRES_BIN, "postgres"), args, options);
+    while (!(await query(urlOf("postgres"), "SELECT 1").catch(() => false))) {
+      if (server.exitCode !== null) throw new Error("PostgreSQL did not start.");
+      await sleep(30);
+    }
+  }
+
+  /** SIGQUIT is PostgreSQL's own crash: nothing is flushed, and the next start recovers from the WAL. */
+  async function crash() {
+    if (server.kill("SIGQUIT")) await once(server, "exit");
+  }
+
+  const leaveNothing = () => {
+    server.kill("SIGQUIT");
+    rmSync(root, { recursive: true, force: true, maxRetries: 5 });
+  };
+  process.on("exit", leaveNothing);
+  await start();
+  return {
+    port,
+    start,
+    crash,
+    query,
+    urlOf,
+    async newDatabase(clauses = "") {
+      const name = `store${++databases}`;
+      await query(urlOf("postgres"), `CREATE DATABASE ${name} ${clauses}`);
+      return urlOf(name);
+    },
+    async stop() {
+      await crash();
+      process.off("exit", leaveNothing);
+      leaveNothing();
+    },
+  };
+}
