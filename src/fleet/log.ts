@@ -1,0 +1,27 @@
+import { hostname } from "node:os";
+import type { Runtime } from "../engine/runtime.js";
+import { codeOf, messageOf } from "../errors.js";
+import { withoutPasswords } from "../store/postgres/url.js";
+
+export type Log = (
+  level: "info" | "warn" | "error",
+  message: string,
+  fields?: Record<string, unknown>,
+) => void;
+
+/** One JSON object a line, on stderr. It names runs, and never holds their tasks, replies or files. */
+export function jsonLog({ secrets }: Pick<Runtime, "secrets">): Log {
+  const origin = { host: hostname(), pid: process.pid };
+  const clean = (_key: string, value: unknown): unknown =>
+    typeof value === "string" ? withoutPasswords(secrets.redact(value)) : value;
+  return (level, message, fields) => {
+    const line = { time: new Date().toISOString(), level, message, ...origin, ...fields };
+    process.stderr.write(`${JSON.stringify(line, clean)}\n`);
+  };
+}
+
+export function errorField(error: unknown): { error: { code: string; message: string } } {
+  return {
+    error: { code: codeOf(error) ?? "unexpected", message: messageOf(error) || String(codeOf(error)) },
+  };
+}
