@@ -47,7 +47,7 @@ export function readFrontmatter(head: string): Frontmatter {
   return { fields: { ...(isRecord(whole) && whole), ...Object.fromEntries(fields) }, warnings };
 }
 
-/** Each top-level key in lower case, with all that follows its colon. */
+/** Each top-level key, with all that follows its colon. */
 function entriesOf(head: string): [string, string][] {
   const margin = /^([ \t]*)[^\s#]/m.exec(head)?.[1] ?? "";
   const entries: [string, string][] = [];
@@ -55,7 +55,7 @@ function entriesOf(head: string): [string, string][] {
     const line = whole.startsWith(margin) ? whole.slice(margin.length) : whole;
     const [, key, rest = ""] = KEY.exec(line) ?? [];
     const last = entries.at(-1);
-    if (key && !rest.startsWith("//")) entries.push([key.toLowerCase(), rest]);
+    if (key && !rest.startsWith("//")) entries.push([/^(name|description)$/i.test(key) ? key.toLowerCase() : key, rest]);
     else if (last && !line.startsWith("#")) last[1] += `\n${line}`;
   }
   return entries;

@@ -19,8 +19,8 @@ export function versionOf({ name, description, body }: SkillText): string {
 }
 
 /** As the log records it. */
-export function chosen({ name, description, folder, version, body }: ChosenSkill): ChosenSkill {
-  return { name, description, folder, version, body };
+export function chosen({ name, description, folder, otherFolders, version, body }: ChosenSkill): ChosenSkill {
+  return { name, description, folder, otherFolders, version, body };
 }
 
 export function skillFileText(bytes: Uint8Array): string {

@@ -3,6 +3,8 @@ import { type Projection, projection } from "../projection.js";
 
 export interface SkillsView {
   selected: ChosenSkill[];
+  /** Set for a trial run. */
+  pinned: ChosenSkill[] | null;
   plan: string;
   /** The selector had skills to choose from, and answered. */
   hadChoice: boolean;
@@ -11,8 +13,11 @@ export interface SkillsView {
 }
 
 export const skills: Projection<SkillsView> = projection<SkillsView>(
-  { selected: [], plan: "", hadChoice: false, retrieved: [] },
+  { selected: [], pinned: null, plan: "", hadChoice: false, retrieved: [] },
   {
+    "skills.pinned": (view, { data }) => {
+      view.pinned = data.skills;
+    },
     "skills.selected": (view, { data }) => {
       view.selected = data.skills;
       view.plan = data.plan ?? "";
