@@ -1,10 +1,13 @@
 import { z } from "zod";
+import { analysisReport } from "../events/analysis.js";
 import type { ChosenSkill } from "../events/skills.js";
 import { chosen, skillNamed } from "../skills/skill.js";
 import type { RunState } from "../state/fold.js";
-import { ok, type Tool, toolOf } from "../tools/tool.js";
+import { finishTool } from "../tools/finish.js";
+import { jsonSchemaOf, ok, type Tool, toolOf } from "../tools/tool.js";
 import { offeredSkills } from "./learning/library.js";
 import { rankSkills } from "./learning/search.js";
+import { REPORT_DESCRIPTION } from "./prompts/analysis.js";
 import {
   NO_SKILL_FOUND,
   RETRIEVE_DESCRIPTION,
@@ -15,6 +18,7 @@ import {
 import type { ToolSite } from "./toolbox.js";
 
 const RETRIEVE_SKILL = "retrieve_skill";
+export const REPORT_ANALYSIS = "report_analysis";
 
 /** What skills add to a phase that is about to start. */
 export interface SkillAdditions {
@@ -45,7 +49,7 @@ async function findSkill(
   const { skills, run } = site.state();
   const again = skillNamed(skills.selected, query);
   if (again) return again;
-  const offered = (await offeredSkills(site.runtime, run.settings)).skills;
+  const offered = (await offeredSkills(site.runtime, site.state())).skills;
   const all = [...skills.selected, ...offered.filter(({ name }) => !skillNamed(skills.selected, name))];
   const named = skillNamed(all, query);
   if (named) return named;
@@ -70,4 +74,8 @@ function retrieveSkillTool(site: ToolSite): Tool {
 }
 
 /** The tools of skills and of analysis, by name. */
-export const SKILL_TOOLS: Record<string, (site: ToolSite) => Tool> = { [RETRIEVE_SKILL]: retrieveSkillTool };
+export const SKILL_TOOLS: Record<string, (site: ToolSite) => Tool> = {
+  [RETRIEVE_SKILL]: retrieveSkillTool,
+  [REPORT_ANALYSIS]: () =>
+    finishTool(REPORT_ANALYSIS, REPORT_DESCRIPTION, jsonSchemaOf(analysisReport), analysisReport),
+};

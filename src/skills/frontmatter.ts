@@ -55,7 +55,8 @@ function entriesOf(head: string): [string, string][] {
     const line = whole.startsWith(margin) ? whole.slice(margin.length) : whole;
     const [, key, rest = ""] = KEY.exec(line) ?? [];
     const last = entries.at(-1);
-    if (key && !rest.startsWith("//")) entries.push([/^(name|description)$/i.test(key) ? key.toLowerCase() : key, rest]);
+    if (key && !rest.startsWith("//"))
+      entries.push([/^(name|description)$/i.test(key) ? key.toLowerCase() : key, rest]);
     else if (last && !line.startsWith("#")) last[1] += `\n${line}`;
   }
   return entries;

@@ -1,5 +1,6 @@
 import { codeOf } from "../errors.js";
 import { chainHash, type StoredEvent } from "../events/stored.js";
+import { readCheckpoint, saveCheckpoint } from "./checkpoints.js";
 import { readEvents } from "./events.js";
 import type { Store } from "./store.js";
 
@@ -12,6 +13,8 @@ export interface SideStreamSpec<View, Event extends SideEvent> {
   /** Starts with `$`, which no run's id does. */
   name: string;
   initial: View;
+  /** For a stream that grows with the runs: how many events a new process may have to fold. The view must be JSON. */
+  checkpointEvery?: number;
   parse(event: SideEvent): Event;
   evolve(view: View, event: Event & { at: number }): View;
 }
@@ -20,6 +23,8 @@ export interface SideStreamSpec<View, Event extends SideEvent> {
 export class SideStream<View, Event extends SideEvent> {
   #view: View;
   #head = { seq: 0, hash: "" };
+  #checkpointSeq = 0;
+  #changing: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly store: Store,
@@ -30,6 +35,7 @@ export class SideStream<View, Event extends SideEvent> {
 
   /** Reads only what is new since the last time. */
   async read(): Promise<View> {
+    if (this.#head.seq === 0) await this.#loadCheckpoint();
     for await (const { seq, at, type, data, hash } of readEvents(this.store, this.spec.name, {
       after: this.#head.seq,
     })) {
@@ -37,11 +43,37 @@ export class SideStream<View, Event extends SideEvent> {
       this.#view = this.spec.evolve(this.#view, { ...this.spec.parse({ type, data: JSON.parse(data) }), at });
       this.#head = { seq, hash };
     }
+    await this.#saveCheckpoint();
     return this.#view;
   }
 
   /** Appends what `decide` makes of the latest view, and returns the view after that. */
-  async change(at: number, decide: (view: View) => Event[]): Promise<View> {
+  change(at: number, decide: (view: View) => Event[]): Promise<View> {
+    // One at a time, or a hundred runs of one process would each lose a hundred races.
+    const changed = this.#changing.then(() => this.#change(at, decide));
+    this.#changing = changed.catch(() => {});
+    return changed;
+  }
+
+  async #loadCheckpoint(): Promise<void> {
+    const saved = this.spec.checkpointEvery && (await readCheckpoint(this.store, this.spec.name));
+    if (!saved || saved.seq <= this.#head.seq) return;
+    this.#view = JSON.parse(saved.json);
+    this.#head = { seq: saved.seq, hash: saved.hash };
+    this.#checkpointSeq = saved.seq;
+  }
+
+  async #saveCheckpoint(): Promise<void> {
+    const { name, checkpointEvery = Number.POSITIVE_INFINITY } = this.spec;
+    if (this.#head.seq - this.#checkpointSeq < checkpointEvery) return;
+    this.#checkpointSeq = this.#head.seq;
+    // It is only a cache, and a full disk must not stop a reader.
+    await this.store
+      .query(saveCheckpoint(name, { ...this.#head, json: JSON.stringify(this.#view) }))
+      .catch(() => {});
+  }
+
+  async #change(at: number, decide: (view: View) => Event[]): Promise<View> {
     while (true) {
       await this.read();
       const after = this.#head.hash;

@@ -21,3 +21,21 @@ export function byPurpose(replies, options) {
   }, options);
   return Object.assign(model, { asked: (purpose) => requests.filter((one) => one.purpose === purpose) });
 }
+
+export const report = (more = {}) => call("report_analysis", { taskCompleted: true, note: "Fine.", ...more });
+export const suggest = (type, ...targets) => ({
+  type,
+  targets,
+  direction: `Please write the ${type} skill.`,
+});
+export const write = (name, body, description = `About ${name}.`) =>
+  call("write_skill", { name, description, body });
+
+/** The agent finishes at once, unless a skill tells it to dawdle. With `maxIterations: 1` that fails the phase. */
+export const obey = ({ messages }) => (messages[0].content.includes("Dawdle") ? { text: "Hm." } : done());
+
+/** Picks the skill whenever it is among those offered. */
+export const pick =
+  (name) =>
+  ({ messages }) =>
+    messages[1].content.includes(`\n- ${name}:`) ? select(name) : select();

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { codeOf, messageOf } from "../../errors.js";
 import type { EventData } from "../../events/index.js";
 import type { ChosenSkill } from "../../events/skills.js";
 import { chosen, skillNamed } from "../../skills/skill.js";
@@ -42,7 +43,12 @@ async function select(work: Work, warnings: string[]): Promise<Selection> {
   const { runtime, journal, signal } = work;
   const { settings, task, messages } = journal.state.run;
   const query = [task, ...messages].join("\n\n");
-  const offered = await offeredSkills(runtime, settings);
+  const { pinned } = journal.state.skills;
+  if (pinned) return { skills: pinned };
+  const offered = await offeredSkills(runtime, journal.state).catch((error) => {
+    if (codeOf(error) !== "invalid_event") throw error;
+    return { skills: [], warnings: [messageOf(error)] };
+  });
   warnings.push(...offered.warnings);
   let candidates = offered.skills;
   if (candidates.length === 0) return { skills: [] };

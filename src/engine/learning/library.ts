@@ -1,13 +1,82 @@
-import type { Settings } from "../../events/settings.js";
-import type { ChosenSkill } from "../../events/skills.js";
-import { describeRemarks, loadSkills } from "../../skills/load.js";
+import { describeIssues, RefoldError } from "../../errors.js";
+import { type LearningEvent, learningEvent } from "../../events/learning.js";
+import { type CurrentSkill, currentSkills } from "../../skills/current.js";
+import { EMPTY_LEDGER, foldLedger, type Ledger } from "../../skills/ledger.js";
+import { describeRemarks, type FileSkill, loadSkills } from "../../skills/load.js";
+import type { RunState } from "../../state/fold.js";
+import { SideStream } from "../../store/side-stream.js";
+import type { Store } from "../../store/store.js";
 import type { Runtime } from "../runtime.js";
 
-/** The skills that a run may use. */
+export const SKILLS_STREAM = "$skills";
+
+/** An engine will do, and so will a store alone. */
+export type Keeper = { store: Store };
+
+const streams = new WeakMap<Keeper, SideStream<Ledger, LearningEvent>>();
+
+function streamOf(keeper: Keeper): SideStream<Ledger, LearningEvent> {
+  const stream =
+    streams.get(keeper) ??
+    new SideStream<Ledger, LearningEvent>(keeper.store, {
+      name: SKILLS_STREAM,
+      initial: EMPTY_LEDGER,
+      checkpointEvery: 200,
+      evolve: foldLedger,
+      parse(event) {
+        const { data, error } = learningEvent.safeParse(event);
+        if (data) return data;
+        const message = `The store's skills hold a ${event.type} event that this refold cannot read (${describeIssues(error)}). Upgrade refold.`;
+        throw new RefoldError("invalid_event", message);
+      },
+    });
+  streams.set(keeper, stream);
+  return stream;
+}
+
+export function readLedger(keeper: Keeper): Promise<Ledger> {
+  return streamOf(keeper).read();
+}
+
+/** `decide` runs again if another writer came first. */
+export function changeLedger(runtime: Runtime, decide: (ledger: Ledger) => LearningEvent[]): Promise<Ledger> {
+  return streamOf(runtime).change(runtime.clock.now(), (ledger) =>
+    JSON.parse(runtime.secrets.stringify(decide(ledger))),
+  );
+}
+
+export interface Library {
+  files: FileSkill[];
+  ledger: Ledger;
+  skills: CurrentSkill[];
+  warnings: string[];
+}
+
+/** The skills of these folders, with what the store has made of them and beside them. */
+export async function openLibrary(keeper: Keeper, roots: readonly string[]): Promise<Library> {
+  const loaded = loadSkills(roots);
+  const ledger = await readLedger(keeper);
+  return {
+    files: loaded.skills,
+    ledger,
+    skills: currentSkills(loaded.skills, ledger),
+    warnings: describeRemarks(loaded),
+  };
+}
+
+/** The skills that a run may use. One that asked for neither skills nor learning gets none, and nor does a trial. */
 export async function offeredSkills(
-  _runtime: Runtime,
-  settings: Settings,
-): Promise<{ skills: ChosenSkill[]; warnings: string[] }> {
-  const loaded = loadSkills(settings.skills);
-  return { skills: loaded.skills.filter((skill) => !skill.unavailable), warnings: describeRemarks(loaded) };
+  runtime: Runtime,
+  state: RunState,
+): Promise<Pick<Library, "skills" | "warnings">> {
+  const { skills: roots, analyze, evolution } = state.run.settings;
+  if (state.skills.pinned || (roots.length === 0 && !analyze && evolution !== "auto"))
+    return { skills: [], warnings: [] };
+  const { skills, warnings } = await openLibrary(runtime, roots);
+  return { skills: skills.filter((skill) => !skill.leftOut), warnings };
+}
+
+/** The tools that, at the last periodic check, had succeeded in under half of their latest calls. */
+export async function flaggedTools(keeper: Keeper): Promise<Ledger["flagged"]> {
+  return (await readLedger(keeper)).flagged;
 }

@@ -1,10 +1,12 @@
 /** The words of choosing and using skills. */
+
 import type { ChosenSkill } from "../../events/skills.js";
+import type { SkillRecord } from "../../skills/ledger.js";
 import { clip, oneLine } from "../../text.js";
 import { paragraphs } from "./step.js";
 
 export const SELECT_SYSTEM =
-  "You choose skills for an agent that is about to start a task. A skill is a written procedure. Choose at most 2, and only those that clearly fit: a skill that does not fit misleads the agent, so none is often the right answer. Reply by calling select_skills.";
+  "You choose skills for an agent that is about to start a task. A skill is a written procedure. Choose at most 2, and only those that clearly fit: a skill that does not fit misleads the agent, so none is often the right answer. Where a skill has a record, prefer one that completes its tasks to one that falls back. Reply by calling select_skills.";
 
 export const SELECT_DESCRIPTION =
   "Name the skills to use, best first, and say briefly how to go about the task.";
@@ -12,13 +14,25 @@ export const SELECT_DESCRIPTION =
 export const RETRIEVE_DESCRIPTION =
   "Fetch the text of a skill, which is a written procedure. Give its name, or say what you need to do.";
 
-export function selectRequest(task: string, candidates: readonly ChosenSkill[]): string {
-  const lines = candidates.map(({ name, description }) => `- ${name}: ${oneLine(description, 1024)}`);
+function recordLine({ selected, applied, completed, fellBack }: SkillRecord): string {
+  return selected === 0
+    ? ""
+    : ` [selected ${selected}, applied ${applied}, completed ${completed}, fell back ${fellBack}]`;
+}
+
+export function selectRequest(
+  task: string,
+  candidates: readonly (ChosenSkill & { record: SkillRecord })[],
+): string {
+  const lines = candidates.map(
+    ({ name, description, record }) => `- ${name}: ${oneLine(description, 1024)}${recordLine(record)}`,
+  );
   return paragraphs(`The task:\n${clip(task, 8000)}`, `The skills:\n${lines.join("\n")}`);
 }
 
-export function skillInFull({ name, description, folder, body }: ChosenSkill): string {
-  const where = folder === undefined ? "" : `\nIts own files are in ${folder}`;
+export function skillInFull({ name, description, folder, otherFolders = [], body }: ChosenSkill): string {
+  const where =
+    folder === undefined ? "" : `\nIts own files are in ${[folder, ...otherFolders].join(" and ")}`;
   return `<skill name=${JSON.stringify(name)}>${where}\n\n${body || description}\n</skill>`;
 }
 

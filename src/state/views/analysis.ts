@@ -1,18 +1,137 @@
+import {
+  type AnalysisReport,
+  type Assignment,
+  analysisReport,
+  type Dropped,
+  type EvolvedSkill,
+} from "../../events/analysis.js";
+import type { EndStatus, Problem } from "../../events/shapes.js";
 import type { RunState } from "../fold.js";
 import { type Projection, projection } from "../projection.js";
+import { costOf, type Usage, usageOf } from "../spending.js";
+
+export const REMEMBERED_RESULTS = 100;
 
 export interface AnalysisView {
-  finished: boolean;
+  /** Each tool's latest results in this run, oldest first: 1 for a success, 0 for an error. */
+  tools: { name: string; results: string }[];
+  /** The run is a fork, and its skills were selected in the part that it copied. */
+  inheritedSkills: boolean;
+  /** Null where there is no analysis. */
+  status: EndStatus | "running" | null;
+  timedOut: boolean;
+  error: Problem | null;
+  report: AnalysisReport | null;
+  assignments: Assignment[] | null;
+  /** The assignment in hand, and the problems of each of its candidates so far. */
+  next: number;
+  refusals: string[][];
+  evolved: EvolvedSkill[];
+  dropped: Dropped[];
 }
 
-export const analysis: Projection<AnalysisView> = projection<AnalysisView>({ finished: false }, {});
+const initial: AnalysisView = {
+  tools: [],
+  inheritedSkills: false,
+  status: null,
+  timedOut: false,
+  error: null,
+  report: null,
+  assignments: null,
+  next: 0,
+  refusals: [],
+  evolved: [],
+  dropped: [],
+};
+
+export const analysis: Projection<AnalysisView> = projection(initial, {
+  "tool.finished": (view, { data: { tool: name, outcome } }, before) => {
+    if (before.run.outcome || (outcome !== "ok" && outcome !== "error")) return;
+    if (!before.transcript.tools.some((tool) => tool.name === name)) return;
+    const { tools } = before.analysis;
+    const known = tools.find((tool) => tool.name === name);
+    const results = `${known?.results ?? ""}${Number(outcome === "ok")}`.slice(-REMEMBERED_RESULTS);
+    view.tools = [...tools.filter((tool) => tool !== known), { name, results }];
+  },
+  "run.forked": (view, _event, before) => {
+    view.tools = [];
+    view.inheritedSkills = before.skills.selected.length > 0;
+  },
+  "run.finalized": (view, { data }, before) => {
+    if (before.run.settings.analyze && data.status !== "cancelled") view.status = "running";
+  },
+  "run.timedOut": (view, { data }, before) => {
+    if (!before.run.outcome) return;
+    const message = `Analysis and evolution reached their deadline of ${data.seconds} s. Set a higher analysisTimeout.`;
+    Object.assign(view, { timedOut: true, error: { code: "timeout", message } });
+  },
+  "phase.ended": (view, { data }, { run, phase }) => {
+    if (!run.outcome) return;
+    view.status = data.status;
+    view.error ??= data.error && worded(data.error);
+    if (data.status === "success") view.report = analysisReport.safeParse(phase.output).data ?? null;
+  },
+  "learning.failed": (view, { data }) => {
+    view.error ??= data.error;
+  },
+  "evolution.planned": (view, { data }) => {
+    Object.assign(view, data);
+  },
+  "candidate.refused": (view, { data }) => {
+    view.refusals.push(data.problems);
+  },
+  "skill.evolved": (view, { data }) => {
+    view.evolved.push(data.skill);
+    Object.assign(view, { next: data.index + 1, refusals: [] });
+  },
+  "evolution.dropped": (view, { data: { index, reason } }, before) => {
+    const { type, targets } = before.analysis.assignments?.[index] ?? { type: "fix", targets: [] };
+    view.dropped.push({ type, targets: targets.map(({ name }) => name), reason });
+    Object.assign(view, { next: index + 1, refusals: [] });
+  },
+});
+
+/** The step loop's own advice is for the task, and no flag gives an analysis more steps. */
+function worded(error: Problem): Problem {
+  if (error.code !== "max_iterations") return error;
+  return {
+    ...error,
+    message: "The analysis used all its steps without a report. Try another analysisModel.",
+  };
+}
+
+/** The report's fields are there once the model has given one. */
+export interface Analysis extends Partial<AnalysisReport> {
+  status: EndStatus | "running";
+  timedOut: boolean;
+  error: Problem | null;
+  /** Suggestions that led to no skill, each with the reason. */
+  dropped: Dropped[];
+  /** Of analysis and evolution together. It is no part of the run's own usage and cost. */
+  usage: Usage;
+  cost: number | null;
+}
 
 /** The part of a run's result that tells what it learnt. */
 export interface Learning {
-  analysis: null;
-  evolvedSkills: never[];
+  analysis: Analysis | null;
+  evolvedSkills: EvolvedSkill[];
 }
 
-export function learningOf(_state: RunState): Learning {
-  return { analysis: null, evolvedSkills: [] };
+export function learningOf({ analysis, usage, run }: RunState): Learning {
+  const { status, timedOut, error, report, dropped, evolved } = analysis;
+  if (status === null) return { analysis: null, evolvedSkills: [] };
+  const rows = usage.rows.filter((row) => row.afterOutcome);
+  return {
+    analysis: {
+      status,
+      timedOut,
+      error,
+      ...report,
+      dropped,
+      usage: usageOf(rows),
+      cost: costOf(rows, run.settings),
+    },
+    evolvedSkills: evolved,
+  };
 }

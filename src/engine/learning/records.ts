@@ -1,0 +1,75 @@
+import type { SkillRef } from "../../events/analysis.js";
+import type { LearningData, LearningEvent } from "../../events/learning.js";
+import { periodicChecks, verdicts } from "../../skills/checks.js";
+import { keyOf, refOf } from "../../skills/ledger.js";
+import { skillNamed } from "../../skills/skill.js";
+import type { RunState } from "../../state/fold.js";
+import type { PhaseReport } from "../../state/views/run.js";
+import { findEvent } from "../../store/events.js";
+import type { Work } from "../effects/effect.js";
+import { changeLedger, SKILLS_STREAM } from "./library.js";
+
+const NOT_THE_SKILL = ["cancelled", "timeout", "fatal_tool_error", "fatal_model_error"];
+
+export function phaseOutcome(phase: PhaseReport | undefined): LearningData<"run.noted">["phase1"] {
+  if (phase?.status === "success") return "succeeded";
+  return !phase || NOT_THE_SKILL.includes(phase.error?.code ?? "") ? "excused" : "failed";
+}
+
+function ownSkills({ skills, analysis }: RunState): SkillRef[] {
+  return analysis.inheritedSkills ? [] : skills.selected.map(refOf);
+}
+
+/** An effect can run twice: after a crash, however long ago, or when a stop overtook it. */
+async function appendOnce({ runtime, journal }: Work, event: LearningEvent): Promise<void> {
+  const { uid, epoch, stop } = journal.state.run;
+  const mayRepeat = epoch > 1 || stop !== null;
+  if (
+    mayRepeat &&
+    (await findEvent(runtime.store, SKILLS_STREAM, event.type, `{"uid":${JSON.stringify(uid)},`))
+  )
+    return;
+  await changeLedger(runtime, ({ recent }) => (recent.includes(`${event.type} ${uid}`) ? [] : [event]));
+}
+
+/** Counts a finalized run, and ends the probation of the versions that it decides. */
+export async function recordOutcome(work: Work): Promise<void> {
+  const { runtime, journal } = work;
+  const { run, analysis } = journal.state;
+  const skills = ownSkills(journal.state);
+  // The records must never know of an outcome that the run itself could still lose.
+  await journal.commit();
+  await appendOnce(work, {
+    type: "run.noted",
+    data: { uid: run.uid, run: run.id, skills, phase1: phaseOutcome(run.phases[0]), tools: analysis.tools },
+  });
+  if (skills.length === 0) return;
+  const keys = skills.map(keyOf);
+  const { versions } = await changeLedger(runtime, (ledger) => verdicts(ledger, keys, run.uid));
+  work.signal.throwIfAborted();
+  for (const version of keys.flatMap((key) => versions[key] ?? [])) {
+    if (version.mark?.by === run.uid)
+      journal.record("skill.judged", { ...refOf(version), status: version.status });
+  }
+}
+
+/** Adds what only the analysis can tell: whether each skill was followed, and whether the task was really done. */
+export async function recordReport(work: Work): Promise<void> {
+  const { state } = work.journal;
+  const { report } = state.analysis;
+  const skills = ownSkills(state);
+  if (!report || skills.length === 0) return;
+  const wasApplied = ({ name }: SkillRef): boolean | undefined => skillNamed(report.skills, name)?.applied;
+  const succeeded = phaseOutcome(state.run.phases[0]) === "succeeded";
+  const doubted = skills.filter(
+    (skill) => succeeded && (!report.taskCompleted || wasApplied(skill) === false),
+  );
+  await appendOnce(work, {
+    type: "run.analyzed",
+    data: { uid: state.run.uid, applied: skills.filter(wasApplied), doubted },
+  });
+}
+
+export async function runChecks({ runtime }: Work): Promise<void> {
+  await changeLedger(runtime, periodicChecks);
+}
