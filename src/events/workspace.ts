@@ -1,8 +1,38 @@
 import { z } from "zod";
-import { digest, fact, transition } from "./shapes.js";
+import { count, digest, fact, transition } from "./shapes.js";
+
+const paths = z.array(z.string());
 
 export const workspaceEvents = {
   /** The files as the run found them. Null, with a reason, where they could not be stored. */
-  "workspace.scanned": fact({ snapshot: digest.nullable(), reason: z.string().optional() }),
-  "workspace.restored": transition({ after: digest.nullable() }),
+  "workspace.scanned": fact({
+    snapshot: digest.nullable(),
+    reason: z.string().optional(),
+    /** What all of the run's snapshots leave out. */
+    rules: digest.optional(),
+    /** Git's branch and commit. */
+    head: z.string().optional(),
+  }),
+  /** A later snapshot could not be taken. After a `lasting` reason, the run tries no more. */
+  "workspace.missed": fact({ reason: z.string(), lasting: z.boolean() }),
+  /** A cleanup's plan, which is durable before any file is touched. */
+  "workspace.restoring": fact({ from: digest, to: digest }),
+  "workspace.restored": transition({
+    after: digest.nullable(),
+    /** Why nothing was undone. */
+    skipped: z.string().optional(),
+    restored: paths.optional(),
+    removed: paths.optional(),
+    /** What differs from the phase's start, and stays so. */
+    kept: z.array(z.object({ path: z.string(), reason: z.string() })).optional(),
+    /** Unstored paths that the phase made. They are now under `aside`. */
+    movedAside: paths.optional(),
+    aside: z.string().optional(),
+    /** Unstored paths that were there before. */
+    untouched: paths.optional(),
+    /** Unstored paths that the phase deleted or replaced. */
+    lost: paths.optional(),
+    /** How many names did not fit in these lists. */
+    more: count.optional(),
+  }),
 };

@@ -1,10 +1,17 @@
-import { deflateRawSync, inflateRawSync } from "node:zlib";
+import { promisify } from "node:util";
+import { deflateRaw, deflateRawSync, inflateRawSync } from "node:zlib";
+import { RefoldError } from "../errors.js";
 import { type Statement, sql } from "./backend.js";
 import type { Store } from "./store.js";
 
+const FAST = { level: 1 };
+/** The update changes only the row's version, which tells a sweep in progress that it is wanted again. */
+const INSERT =
+  "INSERT INTO content VALUES ($1, $2) ON CONFLICT (digest) DO UPDATE SET deflated = content.deflated";
+
 /** Node's zlib is far quicker than PostgreSQL's compression inside WASM. */
 export function deflate(content: string | Uint8Array): Uint8Array {
-  return deflateRawSync(content, { level: 1 });
+  return deflateRawSync(content, FAST);
 }
 
 /** Takes a bytea column as PostgreSQL prints it. */
@@ -14,10 +21,60 @@ export function inflate(column: string): Buffer {
 
 /** `digest` must be the SHA-256 of `content`. */
 export function putContent(digest: string, content: string | Uint8Array): Statement {
-  return sql("INSERT INTO content VALUES ($1, $2) ON CONFLICT DO NOTHING", digest, deflate(content));
+  return sql(INSERT, digest, deflate(content));
 }
 
 export async function readContent(store: Store, digest: string): Promise<Buffer | undefined> {
   const [row] = await store.query(sql("SELECT deflated FROM content WHERE digest = $1", digest));
   return row?.[0] ? inflate(row[0]) : undefined;
+}
+
+export async function expectContent(store: Store, digest: string): Promise<Buffer> {
+  const content = await readContent(store, digest);
+  if (content) return content;
+  throw new RefoldError(
+    "content_missing",
+    `The store lacks the content ${digest}. An imported run has its files only if it was exported with --files. For any other, run \`refold doctor\`.`,
+  );
+}
+
+const BATCH = { bytes: 4 * 1024 * 1024, items: 256 };
+const DEFLATE_ASIDE_BYTES = 256 * 1024;
+
+/** Stores much content in bounded transactions, in the order given, and passes over what the store has. */
+export class ContentWriter {
+  #batch = new Map<string, Uint8Array>();
+  #bytes = 0;
+
+  /** `beforeUse` runs once, before anything is written or counted on. */
+  constructor(
+    private readonly store: Store,
+    private beforeUse?: () => Promise<void>,
+  ) {}
+
+  async put(digest: string, content: Uint8Array): Promise<void> {
+    this.#batch.set(digest, content);
+    this.#bytes += content.length;
+    if (this.#bytes >= BATCH.bytes || this.#batch.size >= BATCH.items) await this.flush();
+  }
+
+  async flush(): Promise<void> {
+    const batch = this.#batch;
+    if (batch.size === 0) return;
+    this.#batch = new Map();
+    this.#bytes = 0;
+    await this.beforeUse?.();
+    this.beforeUse = undefined;
+    const text = "SELECT digest FROM content WHERE digest = ANY (string_to_array($1, ' '))";
+    for (const [had] of await this.store.query(sql(text, [...batch.keys()].join(" "))))
+      batch.delete(had ?? "");
+    const inserts: Statement[] = [];
+    for (const [digest, content] of batch) {
+      const isLarge = content.length > DEFLATE_ASIDE_BYTES;
+      inserts.push(
+        sql(INSERT, digest, isLarge ? await promisify(deflateRaw)(content, FAST) : deflate(content)),
+      );
+    }
+    if (inserts.length > 0) await this.store.backend.run(inserts);
+  }
 }

@@ -1,15 +1,115 @@
+import { join } from "node:path";
+import { codeOf, messageOf } from "../../errors.js";
+import { decode } from "../../events/stored.js";
+import { findEvent } from "../../store/events.js";
+import { gitHead } from "../../workspace/git-head.js";
+import { restore } from "../../workspace/restore.js";
+import { Trees } from "../../workspace/tree.js";
+import { TURN_WAIT_SECONDS } from "../../workspace/turns.js";
+import { undo } from "../../workspace/undo.js";
+import { asideFolder, snapshot, takeTurn } from "../files.js";
+import { describeAct, earlierAttempt, movedHead } from "../prompts/fallback.js";
+import { storing } from "../storing.js";
+import { attribute } from "../time-travel/attribution.js";
+import { reportCleanup } from "../time-travel/cleanup-report.js";
+import { type Act, actsOf } from "../time-travel/history.js";
 import type { Work } from "./effect.js";
 
-/** What phase 1 did that no cleanup undoes, and that phase 2 might do again. */
-export async function irreversibleEffects(_work: Work): Promise<string[]> {
-  return [];
+const NAMED_EFFECTS = 20;
+
+async function actsOfPhase1({ runtime, journal }: Work): Promise<Act[]> {
+  await journal.commit();
+  return (await actsOf(runtime.store, journal.stream)).filter((act) => act.phase === "phase1");
 }
 
-export async function cleanUp({ journal }: Work): Promise<void> {
-  journal.record("workspace.restored", { after: null });
+async function headMove({ journal }: Work, acts: Act[]): Promise<string | undefined> {
+  const { files, run } = journal.state;
+  if (!files.head || !run.settings.workspace || acts.every((act) => act.before === undefined))
+    return undefined;
+  const head = await gitHead(run.settings.workspace);
+  return head === files.head ? undefined : movedHead(files.head, head);
+}
+
+/** What phase 1 did that no cleanup undoes, and that phase 2 might do again. */
+export async function irreversibleEffects(work: Work): Promise<string[]> {
+  const acts = await actsOfPhase1(work);
+  const calls = acts.filter((act) => act.irreversible).map(describeAct);
+  const more = calls.length > NAMED_EFFECTS && `${calls.length - NAMED_EFFECTS} more calls`;
+  return [...calls.slice(0, NAMED_EFFECTS), more, await headMove(work, acts)].filter(
+    (effect) => typeof effect === "string",
+  );
+}
+
+/** Once it has its turn it heeds no signal, since a workspace must not be left half restored. */
+export async function cleanUp(work: Work): Promise<void> {
+  const { runtime, journal } = work;
+  const { uid, settings } = journal.state.run;
+  const root = settings.workspace;
+  if (root === undefined) return journal.record("workspace.restored", { after: null });
+
+  let release = await takeTurn(work);
+  while (!release && journal.state.files.restoring) release = await takeTurn(work);
+  if (!release) return skip(work, `Another run kept the workspace busy for ${TURN_WAIT_SECONDS} s.`);
+  try {
+    const trees = new Trees(runtime.store);
+    const obstacle = journal.state.files.restoring ? undefined : await plan(work, trees);
+    const { restoring, first } = journal.state.files;
+    if (!restoring) return skip(work, obstacle);
+    const acts = await actsOfPhase1(work);
+
+    const aside = join(asideFolder(runtime, uid), "cleanup");
+    const [from, to] = [await trees.root(restoring.from), await trees.root(restoring.to)];
+    const left = await restore(trees, { root, aside }, from, to);
+    const report = await reportCleanup(trees, {
+      ...restoring,
+      start: first ?? restoring.from,
+      acts,
+      left,
+      aside,
+    });
+    journal.record("workspace.restored", { after: await snapshot(work), ...report });
+    // Before the turn passes on, or a resume would carry out the plan over another run's work.
+    await journal.commit();
+  } finally {
+    release();
+  }
+}
+
+function skip({ journal }: Work, reason = ""): void {
+  journal.record("workspace.restored", {
+    after: journal.state.files.latest,
+    skipped: `Nothing was undone or deleted. ${reason}`,
+  });
+}
+
+/** Records the plan, or returns why there can be none. */
+async function plan(work: Work, trees: Trees): Promise<string | undefined> {
+  const { journal } = work;
+  const acts = await actsOfPhase1(work);
+  const from = acts.some((act) => act.before === null || act.after === null) ? null : await snapshot(work);
+  if (!from) return `A snapshot failed: ${journal.state.files.failure?.reason}`;
+  try {
+    // The plan names the snapshot, so both are kept from a prune until it is durable.
+    const to = await storing(work, async (writer) => {
+      await trees.root(journal.state.files.first ?? from);
+      const { target } = await undo(trees, from, (await attribute(trees, acts)).stretches);
+      await trees.save(writer);
+      return target;
+    });
+    journal.record("workspace.restoring", { from, to });
+    return undefined;
+  } catch (error) {
+    if (codeOf(error) !== "content_missing") throw error;
+    return messageOf(error);
+  }
 }
 
 /** What phase 2 is told of the attempt before it. */
-export async function fallbackBriefing(_work: Work): Promise<string | undefined> {
-  return undefined;
+export async function fallbackBriefing(work: Work): Promise<string | undefined> {
+  const { runtime, journal } = work;
+  const acts = await actsOfPhase1(work);
+  const stored = await findEvent(runtime.store, journal.stream, "workspace.restored", "{");
+  const event = stored && decode(stored);
+  if (event?.type !== "workspace.restored") return undefined;
+  return earlierAttempt(acts, event.data, await headMove(work, acts));
 }

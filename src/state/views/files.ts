@@ -4,24 +4,52 @@ import { type Projection, projection } from "../projection.js";
 export interface FilesView {
   /** The run's first snapshot. */
   first: string | null;
-  /** The files as of the last event. */
+  /** The files as of the last event. Null before the first snapshot, and after one that failed. */
   latest: string | null;
+  /** False until the run has taken stock of its folder, which a fork does again. */
+  scanned: boolean;
+  rules: string | null;
+  /** Git's HEAD when the run took stock. */
+  head: string | null;
+  /** Why the last snapshot to fail did so. */
+  failure: { reason: string; lasting: boolean } | null;
+  /** The plan of a cleanup that is under way. */
+  restoring: { from: string; to: string } | null;
 }
 
 function see(view: FilesView, snapshot: string | null | undefined): void {
-  if (!snapshot) return;
+  if (snapshot === undefined) return;
   view.first ??= snapshot;
   view.latest = snapshot;
 }
 
 export const files: Projection<FilesView> = projection<FilesView>(
-  { first: null, latest: null },
+  { first: null, latest: null, scanned: false, rules: null, head: null, failure: null, restoring: null },
   {
-    "workspace.scanned": (view, { data }) => see(view, data.snapshot),
+    "workspace.scanned": (view, { data }) => {
+      see(view, data.snapshot);
+      Object.assign(view, { scanned: true, rules: data.rules ?? null, head: data.head ?? null });
+      // With no first snapshot there are no frozen rules, and later ones could not be trusted.
+      if (!data.snapshot) view.failure = { reason: data.reason ?? "", lasting: true };
+    },
+    "workspace.missed": (view, { data }) => {
+      view.failure = data;
+    },
     "tool.started": (view, { data }) => see(view, data.before),
     "tool.finished": (view, { data }) => see(view, data.after),
     "verification.started": (view, { data }) => see(view, data.before),
     "verification.finished": (view, { data }) => see(view, data.after),
-    "workspace.restored": (view, { data }) => see(view, data.after),
+    "workspace.restoring": (view, { data }) => {
+      see(view, data.from);
+      view.restoring = data;
+    },
+    "workspace.restored": (view, { data }) => {
+      see(view, data.after);
+      view.restoring = null;
+    },
+    "run.forked": (view, { data }) => {
+      view.restoring = null;
+      if (data.changes.workspace !== undefined) Object.assign(view, { scanned: false, head: null });
+    },
   },
 );

@@ -1,1 +1,0 @@
-export { describeCall, describeEvent } from "../state/describe.js";

@@ -1,0 +1,57 @@
+/** What phase 2 learns of phase 1: what was run, and never the skills, the replies or the output. */
+import type { EventData } from "../../events/index.js";
+import { oneLine } from "../../text.js";
+import type { Act } from "../time-travel/history.js";
+import { paragraphs } from "./step.js";
+
+const LISTED_CALLS = 30;
+const LISTED_PATHS = 10;
+
+export function describeAct({ tool, input, outcome = "unknown" }: Act): string {
+  return `${tool} ${oneLine(tool === "shell" ? String(input.command) : JSON.stringify(input), 200)} (${outcome})`;
+}
+
+export function movedHead(from: string, to: string | undefined): string {
+  return `git's HEAD moved from ${from} to ${to ?? "nowhere"}`;
+}
+
+function some(paths: string[]): string {
+  const more = paths.length > LISTED_PATHS ? `, and ${paths.length - LISTED_PATHS} more` : "";
+  return paths.slice(0, LISTED_PATHS).join(", ") + more;
+}
+
+export function earlierAttempt(
+  acts: Act[],
+  { skipped, restored, kept = [], lost = [] }: EventData<"workspace.restored">,
+  headMove: string | undefined,
+): string | undefined {
+  const effects = acts.filter((act) => act.call && act.hasEffects);
+  if (effects.length === 0) return undefined;
+  const beyondFiles = effects.filter((act) => act.tool !== "write_file" && act.tool !== "edit_file");
+  // Where the list is cut, what must not happen twice comes first.
+  const ranked = beyondFiles.toSorted((a, b) => Number(a.tool === "shell") - Number(b.tool === "shell"));
+  const calls = [...new Set(ranked.map(describeAct))];
+  const lines = calls.slice(0, LISTED_CALLS).map((call) => `- ${call}`);
+  if (calls.length > LISTED_CALLS) lines.push(`- and ${calls.length - LISTED_CALLS} more`);
+  const files = [
+    "An earlier attempt at this task failed.",
+    skipped
+      ? "Its changes to the files are still there."
+      : restored && "Its changes to the files have been undone.",
+    kept.length > 0 && `These paths are not as they were before it: ${some(kept.map(({ path }) => path))}.`,
+    lost.length > 0 && `These could not be brought back: ${some(lost)}.`,
+    headMove && `Meanwhile ${headMove}, and stays there.`,
+  ];
+  return paragraphs(
+    files.filter(Boolean).join(" "),
+    lines.length > 0 &&
+      `These calls have already run. What they did outside the workspace's files still stands, so check before you repeat one:\n${lines.join("\n")}`,
+  );
+}
+
+/** The result of a call that was open where the run was forked. */
+export function cutByFork(started: boolean): string {
+  return started
+    ? "Interrupted: the run was forked after this call had started. It may have taken effect, so check before you repeat it."
+    : "Not run: the run was forked before this call started. Make it again if it is still needed.";
+}

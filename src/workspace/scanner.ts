@@ -1,0 +1,190 @@
+import type { Stats } from "node:fs";
+import { join } from "node:path";
+import { RefoldError } from "../errors.js";
+import { sha256 } from "../events/stored.js";
+import { breathe, isDenied, isGone, look, readPlain } from "./disk.js";
+import { childPath, namesIn, targetOf } from "./names.js";
+import { isWithin } from "./paths.js";
+import type { Rules } from "./rules.js";
+import { type Entry, encodeListing, identityOf, type Listing, modeOf, ROOT_NAME } from "./tree.js";
+
+export const SNAPSHOT_LIMITS = { fileBytes: 50 * 1024 ** 2, files: 100_000, bytes: 2 * 1024 ** 3 };
+
+/** Takes each file and listing that the snapshot before did not have in that place, children first. */
+export type Sink = (digest: string, content: Uint8Array, isListing: boolean) => void | Promise<void>;
+
+/** A path as it was last seen. */
+interface Node {
+  name: string;
+  path: string;
+  absolute: string;
+  stats?: Stats;
+  /** Any later change is sure to show in its times. */
+  settled?: boolean;
+  /** Undefined while it has to be read. */
+  entry?: Entry;
+  children?: Node[];
+  /** The digest that last went to the sink. */
+  sunk?: string;
+}
+
+/** A second write within one tick of the file system's clock leaves the times as they are. */
+function isSettled({ ctimeMs }: Stats, now: number): boolean {
+  return now - ctimeMs > (ctimeMs % 10 === 0 ? 2500 : 50);
+}
+
+function isUnchanged({ stats: old, settled }: Node, now: Stats): boolean {
+  return (
+    settled === true &&
+    old?.ctimeMs === now.ctimeMs &&
+    old.mtimeMs === now.mtimeMs &&
+    old.size === now.size &&
+    old.ino === now.ino &&
+    old.mode === now.mode
+  );
+}
+
+/** Snapshots one workspace again and again, and reads only what has changed. After an error, make a new one. */
+export class Scanner {
+  readonly #top: Node;
+  #snapshot = "";
+  #tally = { files: 0, bytes: 0, startedAt: 0 };
+
+  constructor(
+    root: string,
+    private readonly storeFolder: string,
+    readonly rules: Rules,
+    private readonly limits = SNAPSHOT_LIMITS,
+  ) {
+    this.#top = { name: ROOT_NAME, path: "", absolute: root };
+  }
+
+  /** Everything is counted before anything is read, so a workspace past the limit is soon found out. */
+  async snapshot(sink: Sink): Promise<string> {
+    const top = this.#top;
+    if (isWithin(this.storeFolder, top.absolute))
+      throw new RefoldError("snapshot_impossible", "The workspace lies inside the store's folder.");
+    this.#tally = { files: 0, bytes: 0, startedAt: Date.now() };
+    this.#lookAt(top);
+    if (top.children) await this.#walk(top);
+    if (top.entry?.kind === "folder") return this.#snapshot;
+    const root = await this.#read(top, sink);
+    if (root?.kind !== "folder")
+      throw new RefoldError("snapshot_failed", "The workspace is gone, or cannot be read.");
+    const listing = encodeListing(new Map([[ROOT_NAME, root]]));
+    const digest = sha256(listing);
+    if (digest !== this.#snapshot) await sink(digest, listing, true);
+    this.#snapshot = digest;
+    return digest;
+  }
+
+  async #walk(folder: Node): Promise<void> {
+    const tally = this.#tally;
+    try {
+      for (const node of folder.children ?? []) {
+        if (this.#lookAt(node)) folder.entry = undefined;
+        if (node.children) await this.#walk(node);
+        else if (node.entry?.kind !== "unstored") tally.bytes += node.stats?.size ?? 0;
+        if (!node.entry) folder.entry = undefined;
+        if (!node.children?.length && ++tally.files % 256 === 0) await breathe();
+        if (tally.files > this.limits.files)
+          throw pastLimit(`${this.limits.files.toLocaleString("en")} files`);
+        if (tally.bytes > this.limits.bytes) throw pastLimit(`${this.limits.bytes / 1024 ** 3} GB`);
+      }
+    } catch (error) {
+      if (!isDenied(error)) throw error;
+      this.#leaveOut(folder);
+    }
+  }
+
+  /** Says whether the path may have changed. */
+  #lookAt(node: Node): boolean {
+    const stats = look(node.absolute);
+    if (stats && isUnchanged(node, stats)) return false;
+    const known = node.children ?? [];
+    node.stats = stats;
+    node.entry = node.children = undefined;
+    if (!stats) return true;
+    node.settled = isSettled(stats, this.#tally.startedAt);
+    if (node !== this.#top && this.#isLeftOut(node, stats)) this.#leaveOut(node);
+    else if (stats.isDirectory()) this.#list(node, known);
+    return true;
+  }
+
+  #isLeftOut({ path, absolute }: Node, stats: Stats): boolean {
+    const isStorable = stats.isFile()
+      ? stats.size <= this.limits.fileBytes
+      : stats.isDirectory() || stats.isSymbolicLink();
+    return (
+      !isStorable ||
+      absolute === this.storeFolder ||
+      this.rules.identities.has(identityOf(stats)) ||
+      this.rules.ignores(path, stats.isDirectory())
+    );
+  }
+
+  #leaveOut(node: Node): void {
+    const stats = node.stats as Stats;
+    node.children = node.sunk = undefined;
+    node.entry = { kind: "unstored", mode: 0, ref: identityOf(stats) };
+    // A hard link's other names may well be stored.
+    if (stats.isDirectory() || stats.nlink === 1) this.rules.noteUnstored(node.entry.ref);
+  }
+
+  #list(folder: Node, known: Node[]): void {
+    const byName = new Map(known.map((node) => [node.name, node]));
+    try {
+      const names = namesIn(folder.absolute);
+      if (names.includes(".gitignore"))
+        this.rules.noteIgnoreFile(folder.path, join(folder.absolute, ".gitignore"));
+      folder.children = names.map(
+        (name) =>
+          byName.get(name) ?? {
+            name,
+            path: childPath(folder.path, name),
+            absolute: `${folder.absolute}/${name}`,
+          },
+      );
+    } catch (error) {
+      this.#giveUp(folder, error);
+    }
+  }
+
+  #giveUp(node: Node, error: unknown): void {
+    if (isDenied(error)) this.#leaveOut(node);
+    else if (isGone(error)) node.stats = undefined;
+    else throw error;
+  }
+
+  async #read(node: Node, sink: Sink): Promise<Entry | undefined> {
+    const { stats, children } = node;
+    if (node.entry) return node.entry;
+    await breathe();
+    const listing: Listing = new Map();
+    for (const child of children ?? []) {
+      const entry = child.entry ?? (await this.#read(child, sink));
+      if (entry) listing.set(child.name, entry);
+    }
+    let content: Buffer | undefined;
+    try {
+      if (children) content = encodeListing(listing);
+      else if (stats?.isFile()) content = await readPlain(node.absolute, stats.size);
+      else if (stats?.isSymbolicLink()) node.entry = { kind: "link", mode: 0, ref: targetOf(node.absolute) };
+    } catch (error) {
+      this.#giveUp(node, error);
+    }
+    const before = node.sunk;
+    node.sunk = content && sha256(content);
+    if (!content || !node.sunk || !stats) return node.entry;
+    if (node.sunk !== before) await sink(node.sunk, content, children !== undefined);
+    node.entry = { kind: children ? "folder" : "file", mode: modeOf(stats), ref: node.sunk };
+    return node.entry;
+  }
+}
+
+function pastLimit(limit: string): RefoldError {
+  return new RefoldError(
+    "snapshot_impossible",
+    `The workspace is past the limit of ${limit}. Use a smaller one, or list the bulk in .gitignore.`,
+  );
+}

@@ -1,0 +1,164 @@
+/**
+ * A folder is stored as a JSON listing of `[name, kind, mode, ref]`, sorted by name, under its SHA-256.
+ * A snapshot is the digest of a listing whose one entry is the workspace itself.
+ */
+import type { Stats } from "node:fs";
+import { z } from "zod";
+import { RefoldError } from "../errors.js";
+import { sha256 } from "../events/stored.js";
+import { type ContentWriter, expectContent } from "../store/content.js";
+import type { Store } from "../store/store.js";
+import { parseJson } from "../text.js";
+import { childPath } from "./names.js";
+
+const kind = z.enum(["file", "link", "folder", "unstored"]);
+
+export interface Entry {
+  kind: z.infer<typeof kind>;
+  /** Permission bits. 0 for a link and for what is unstored. */
+  mode: number;
+  /** The digest of a file or a listing, a link's target, or the identity of what is unstored. */
+  ref: string;
+}
+
+export type Listing = Map<string, Entry>;
+
+/** A folder counts only where it came, went, or changed its own mode. */
+export interface Change {
+  path: string;
+  before: Entry | undefined;
+  after: Entry | undefined;
+}
+
+export const ROOT_NAME = "workspace";
+
+/** A listing may come from an import, so no name in it may lead out of its folder or into git's. */
+const storedListing = z.array(
+  z
+    .tuple([
+      z.string().regex(/^(?!\.\.?$)[^/\0\uDC00-\uDC7F]+$/u),
+      kind,
+      z.number().int().min(0).max(0o7777),
+      z.string(),
+    ])
+    .refine(([name, kind]) => name.toLowerCase() !== ".git" || kind === "unstored"),
+);
+
+/** It survives a rename, so what is not stored can still be followed. The birth tells a reused inode apart. */
+export function identityOf(stats: Stats): string {
+  return `${stats.ino}-${stats.birthtimeMs}`;
+}
+
+export function modeOf(stats: Stats): number {
+  return stats.mode & 0o7777;
+}
+
+export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
+  return a?.kind === b?.kind && a?.mode === b?.mode && a?.ref === b?.ref;
+}
+
+export function encodeListing(listing: Listing): Buffer {
+  const rows = [...listing].sort(([a], [b]) => (a < b ? -1 : 1));
+  return Buffer.from(JSON.stringify(rows.map(([name, { kind, mode, ref }]) => [name, kind, mode, ref])));
+}
+
+export function namesOf(...listings: Listing[]): string[] {
+  return [...new Set(listings.flatMap((listing) => [...listing.keys()]))].sort();
+}
+
+const CACHED_LISTINGS = 5000;
+
+/** Reads snapshots from the store, and makes new ones in memory. */
+export class Trees {
+  readonly #read = new Map<string, Listing>();
+  readonly #made = new Map<string, Uint8Array>();
+
+  constructor(readonly store: Store) {}
+
+  async root(snapshot: string): Promise<Entry> {
+    const root = (await this.#listing(snapshot)).get(ROOT_NAME);
+    if (root?.kind !== "folder") throw malformed(snapshot);
+    return root;
+  }
+
+  /** Empty for anything but a folder. */
+  async children(entry: Entry | undefined): Promise<Listing> {
+    return entry?.kind === "folder" ? this.#listing(entry.ref) : new Map();
+  }
+
+  /** Parents come before what is in them. */
+  async *changes(before: Entry | undefined, after: Entry | undefined, path = ""): AsyncGenerator<Change> {
+    const isSameFolder = before?.kind === "folder" && after?.kind === "folder" && before.mode === after.mode;
+    if (!isSame(before, after) && !isSameFolder) yield { path, before, after };
+    if (before?.ref === after?.ref && before?.kind === after?.kind) return;
+    const [old, now] = [await this.children(before), await this.children(after)];
+    for (const name of namesOf(old, now)) {
+      if (!isSame(old.get(name), now.get(name)))
+        yield* this.changes(old.get(name), now.get(name), childPath(path, name));
+    }
+  }
+
+  async between(before: string, after: string): Promise<Change[]> {
+    const changes: Change[] = [];
+    if (before === after) return changes;
+    for await (const change of this.changes(await this.root(before), await this.root(after)))
+      changes.push(change);
+    return changes;
+  }
+
+  /** The identity of each unstored path. */
+  async unstored(snapshot: string): Promise<Map<string, string>> {
+    const found = new Map<string, string>();
+    for await (const { path, after } of this.changes(undefined, await this.root(snapshot)))
+      if (after?.kind === "unstored") found.set(path, after.ref);
+    return found;
+  }
+
+  /** The digests that a snapshot is made of, children first, but for those in `seen`, to which it adds. */
+  async *contentOf(listing: string, seen: Set<string>): AsyncGenerator<string> {
+    // A file may hold the very bytes of a listing, so having seen them is not having looked inside.
+    if (seen.has(`${listing}/`)) return;
+    seen.add(`${listing}/`);
+    for (const { kind, ref } of (await this.#listing(listing)).values()) {
+      if (kind === "folder") yield* this.contentOf(ref, seen);
+      else if (kind === "file" && seen.size < seen.add(ref).size) yield ref;
+    }
+    if (seen.size < seen.add(listing).size) yield listing;
+  }
+
+  remember(digest: string, listing: Uint8Array): void {
+    this.#made.set(digest, listing);
+  }
+
+  make(listing: Listing): string {
+    const bytes = encodeListing(listing);
+    const digest = sha256(bytes);
+    this.remember(digest, bytes);
+    return digest;
+  }
+
+  /** Stores the listings made so far. */
+  async save(writer: ContentWriter): Promise<void> {
+    for (const [digest, bytes] of this.#made) await writer.put(digest, bytes);
+    await writer.flush();
+  }
+
+  async #listing(digest: string): Promise<Listing> {
+    const known = this.#read.get(digest);
+    if (known) return known;
+    const bytes = this.#made.get(digest) ?? (await expectContent(this.store, digest));
+    const { data: rows } = storedListing.safeParse(parseJson(Buffer.from(bytes).toString()));
+    if (!rows) throw malformed(digest);
+    const listing: Listing = new Map(rows.map(([name, kind, mode, ref]) => [name, { kind, mode, ref }]));
+    if (this.#read.size >= CACHED_LISTINGS) this.#read.clear();
+    this.#read.set(digest, listing);
+    return listing;
+  }
+}
+
+function malformed(digest: string): RefoldError {
+  return new RefoldError(
+    "invalid_snapshot",
+    `The content ${digest} is not a folder's listing. Export the run again.`,
+  );
+}
