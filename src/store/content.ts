@@ -78,3 +78,8 @@ export class ContentWriter {
     if (inserts.length > 0) await this.store.backend.run(inserts);
   }
 }
+
+/** Anything that looks like a digest counts, so events that this code does not know keep their content too. */
+export function digestsIn(json: string): string[] {
+  return json.match(/(?<=")[0-9a-f]{64}(?=")/g) ?? [];
+}

@@ -6,7 +6,7 @@ import type { Stats } from "node:fs";
 import { z } from "zod";
 import { RefoldError } from "../errors.js";
 import { sha256 } from "../events/stored.js";
-import { type ContentWriter, expectContent } from "../store/content.js";
+import { type ContentWriter, expectContent, readContent } from "../store/content.js";
 import type { Store } from "../store/store.js";
 import { parseJson } from "../text.js";
 import { childPath } from "./names.js";
@@ -114,16 +114,23 @@ export class Trees {
     return found;
   }
 
-  /** The digests that a snapshot is made of, children first, but for those in `seen`, to which it adds. */
-  async *contentOf(listing: string, seen: Set<string>): AsyncGenerator<string> {
+  /**
+   * The digests that a snapshot is made of, children first, but for those met before with the same `seen`.
+   * None, for a snapshot that an import came without.
+   */
+  async *contentOf(snapshot: string, seen: Set<string>): AsyncGenerator<string> {
+    if (!seen.has(`${snapshot}/`) && (await readContent(this.store, snapshot)))
+      yield* this.#partsOf(snapshot, seen);
+  }
+
+  async *#partsOf(listing: string, seen: Set<string>): AsyncGenerator<string> {
     // A file may hold the very bytes of a listing, so having seen them is not having looked inside.
-    if (seen.has(`${listing}/`)) return;
-    seen.add(`${listing}/`);
+    if (!isNew(seen, `${listing}/`)) return;
     for (const { kind, ref } of (await this.#listing(listing)).values()) {
-      if (kind === "folder") yield* this.contentOf(ref, seen);
-      else if (kind === "file" && seen.size < seen.add(ref).size) yield ref;
+      if (kind === "folder") yield* this.#partsOf(ref, seen);
+      else if (kind === "file" && isNew(seen, ref)) yield ref;
     }
-    if (seen.size < seen.add(listing).size) yield listing;
+    if (isNew(seen, listing)) yield listing;
   }
 
   remember(digest: string, listing: Uint8Array): void {
@@ -154,6 +161,10 @@ export class Trees {
     this.#read.set(digest, listing);
     return listing;
   }
+}
+
+function isNew(seen: Set<string>, key: string): boolean {
+  return !seen.has(key) && Boolean(seen.add(key));
 }
 
 function malformed(digest: string): RefoldError {

@@ -11,14 +11,17 @@ import { withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";
 import { note, print, printJson, printRaw } from "../terminal.js";
 
-export function exportRuns(flags: GlobalFlags & { all?: boolean }, typed: string | undefined): Promise<void> {
+export function exportRuns(
+  flags: GlobalFlags & { all?: boolean; files?: boolean },
+  typed: string | undefined,
+): Promise<void> {
   if ((typed === undefined) === (flags.all === undefined))
     throw new RefoldError("invalid_input", "Name one run, or give --all.");
   return withEngine(flags, {}, async ({ runtime: { store }, idOf }) => {
-    for await (const line of exportLines(
-      store,
-      typed === undefined ? streamNames(store) : [await idOf(typed)],
-    )) {
+    const streams = typed === undefined ? streamNames(store) : [await idOf(typed)];
+    if (flags.files)
+      note("Warning: this export holds the workspace's files verbatim, and they may hold secrets.", "yellow");
+    for await (const line of exportLines(store, streams, flags)) {
       if (!(await printRaw(line)))
         throw new RefoldError("unexpected", "The export is incomplete: its output could not be written.");
     }

@@ -1,5 +1,6 @@
 import type { ListOptions } from "../../engine/catalogue.js";
 import { sentRequest } from "../../engine/sent.js";
+import { type Activity, activityOf, labelOf } from "../../engine/time-travel/changes.js";
 import type { RunEvent } from "../../events/index.js";
 import { decode } from "../../events/stored.js";
 import { describeEvent } from "../../state/describe.js";
@@ -48,8 +49,30 @@ export function show(
     const result = await (await engine.get(id)).show({ at: flags.at });
     if (flags.json) return printJson(result);
     const moves = flags.at === undefined ? nextMoves(result, command) : [];
-    return print([overview(result), moves.join("\n")].filter(Boolean).join("\n\n"));
+    const lists = activityLists(await activityOf(runtime.store, id, result.seq));
+    return print([overview(result), ...lists, moves.join("\n")].filter(Boolean).join("\n\n"));
   });
+}
+
+const SHOWN_FILES = 200;
+
+function activityLists({ commands, files, gap }: Activity): string[] {
+  const ran = commands.map(({ seq, call = "verify", command, outcome = "open", exitCode }) => [
+    String(seq),
+    call,
+    exitCode ? `exit ${exitCode}` : outcome,
+    oneLine(command, 200),
+  ]);
+  const changed = files
+    .slice(0, SHOWN_FILES)
+    .map((file) => [String(file.seq), file.by, file.change, labelOf(file)]);
+  const more = files.length - changed.length;
+  return [
+    ran.length > 0 ? `Commands\n${table([["SEQ", "CALL", "OUTCOME", "COMMAND"], ...ran])}` : "",
+    changed.length > 0 ? `Files\n${table([["SEQ", "CALL", "CHANGE", "PATH"], ...changed])}` : "",
+    more > 0 ? `And ${more} more. \`refold diff --stat\` lists every path.` : "",
+    gap ? `Changes to files may be missing here. ${gap}` : "",
+  ];
 }
 
 function eventLine(event: RunEvent): string {

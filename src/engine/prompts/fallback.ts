@@ -1,11 +1,11 @@
 /** What phase 2 learns of phase 1: what was run, and never the skills, the replies or the output. */
 import type { EventData } from "../../events/index.js";
+import { somePaths } from "../../state/views/files.js";
 import { oneLine } from "../../text.js";
 import type { Act } from "../time-travel/history.js";
 import { paragraphs } from "./step.js";
 
 const LISTED_CALLS = 30;
-const LISTED_PATHS = 10;
 
 export function describeAct({ tool, input, outcome = "unknown" }: Act): string {
   return `${tool} ${oneLine(tool === "shell" ? String(input.command) : JSON.stringify(input), 200)} (${outcome})`;
@@ -13,11 +13,6 @@ export function describeAct({ tool, input, outcome = "unknown" }: Act): string {
 
 export function movedHead(from: string, to: string | undefined): string {
   return `git's HEAD moved from ${from} to ${to ?? "nowhere"}`;
-}
-
-function some(paths: string[]): string {
-  const more = paths.length > LISTED_PATHS ? `, and ${paths.length - LISTED_PATHS} more` : "";
-  return paths.slice(0, LISTED_PATHS).join(", ") + more;
 }
 
 export function earlierAttempt(
@@ -38,8 +33,9 @@ export function earlierAttempt(
     skipped
       ? "Its changes to the files are still there."
       : restored && "Its changes to the files have been undone.",
-    kept.length > 0 && `These paths are not as they were before it: ${some(kept.map(({ path }) => path))}.`,
-    lost.length > 0 && `These could not be brought back: ${some(lost)}.`,
+    kept.length > 0 &&
+      `These paths are not as they were before it: ${somePaths(kept.map(({ path }) => path))}.`,
+    lost.length > 0 && `These could not be brought back: ${somePaths(lost)}.`,
     headMove && `Meanwhile ${headMove}, and stays there.`,
   ];
   return paragraphs(

@@ -33,6 +33,10 @@ export function describeChange({ path, before, after }: Change): FileChange {
   return { path: path || ".", change, kind: (after ?? before)?.kind ?? "file" };
 }
 
+export function labelOf({ path, kind }: FileChange): string {
+  return path + { file: "", link: " (link)", folder: "/", unstored: " (not stored)" }[kind];
+}
+
 export function workspaceOf({ run }: RunState): string {
   if (run.settings.workspace !== undefined) return run.settings.workspace;
   throw new RefoldError("no_workspace", `Run ${run.id} has no workspace, and so no files.`);

@@ -1,3 +1,5 @@
+import type { EventData } from "../../events/index.js";
+import { plural } from "../../text.js";
 import { type Projection, projection } from "../projection.js";
 
 /** The workspace's snapshots. */
@@ -53,3 +55,25 @@ export const files: Projection<FilesView> = projection<FilesView>(
     },
   },
 );
+
+/** What a cleanup did, for a person: a line for each thing that they may have to look at. */
+export function describeCleanup(report: EventData<"workspace.restored">): string[] {
+  const { skipped, restored, removed = [], kept = [], movedAside = [], aside, lost = [], more } = report;
+  if (!restored) return skipped ? [skipped] : [];
+  const reasons = [...new Set(kept.map(({ reason }) => reason))];
+  const keptFor = (why: string): string[] =>
+    kept.filter(({ reason }) => reason === why).map(({ path }) => path);
+  return [
+    `Restored ${more ? "at least " : ""}${plural(restored.length, "path")}, and removed ${removed.length}.`,
+    ...reasons.map((reason) => `Kept ${somePaths(keptFor(reason))}. ${reason}`),
+    ...(movedAside.length > 0 ? [`Moved ${somePaths(movedAside)} to ${aside}.`] : []),
+    ...(lost.length > 0 ? [`Could not bring back ${somePaths(lost)}, which no snapshot holds.`] : []),
+  ];
+}
+
+const NAMED_PATHS = 10;
+
+export function somePaths(paths: string[]): string {
+  const more = paths.length > NAMED_PATHS ? ` and ${paths.length - NAMED_PATHS} more` : "";
+  return paths.slice(0, NAMED_PATHS).join(", ") + more;
+}

@@ -1,0 +1,95 @@
+import { loadRun } from "../../engine/load.js";
+import { diffRun, labelOf, type Selection } from "../../engine/time-travel/changes.js";
+import { checkoutRun } from "../../engine/time-travel/checkout.js";
+import type { ForkOptions } from "../../engine/time-travel/fork.js";
+import { prune as pruneStore } from "../../engine/time-travel/prune.js";
+import { revertRun } from "../../engine/time-travel/revert.js";
+import { somePaths } from "../../state/views/files.js";
+import { plural } from "../../text.js";
+import { attend } from "../attend.js";
+import { withEngine } from "../connect.js";
+import { EXIT } from "../exit.js";
+import type { GlobalFlags } from "../flags.js";
+import { note, print, printJson, printRaw, table } from "../terminal.js";
+import { ownFlags } from "./run.js";
+
+type SelectionFlags = GlobalFlags & Pick<Selection, "phase" | "call" | "after">;
+
+export function diff(
+  flags: SelectionFlags & { stat?: boolean },
+  typed: string,
+  paths: string[],
+): Promise<void> {
+  return withEngine(flags, {}, async ({ runtime, idOf }) => {
+    const files = [];
+    const write = process.stdout.isTTY ? print : printRaw;
+    for await (const { patch, ...file } of diffRun(runtime.store, await idOf(typed), { ...flags, paths })) {
+      files.push(flags.json && !flags.stat ? { ...file, patch } : file);
+      if (patch && !flags.json && !flags.stat && !(await write(patch.slice(0, -1)))) return;
+    }
+    const unstored = files.filter(({ kind }) => kind === "unstored").map(({ path }) => path);
+    if (flags.json) await printJson(files);
+    else if (files.length === 0) note("No file changed.");
+    else if (flags.stat) await print(table(files.map((file) => [file.change, labelOf(file)])));
+    else if (unstored.length > 0) note(`Changed too, but not stored: ${somePaths(unstored)}.`, "yellow");
+  });
+}
+
+const REVERT_VERBS = { added: "restore", changed: "restore", deleted: "remove" };
+
+export function revert(
+  flags: SelectionFlags & { dryRun?: boolean },
+  typed: string,
+  paths: string[],
+): Promise<number> {
+  return withEngine(flags, {}, async ({ runtime, idOf }) => {
+    const reverted = await revertRun(runtime, await idOf(typed), { ...flags, paths });
+    const { files, refused, kept, aside } = reverted;
+    const rows = [
+      ...files.map((file) => [REVERT_VERBS[file.change], labelOf(file)]),
+      ...refused.map((path) => ["refuse", `${path}: It has changed since.`]),
+      ...kept.map(({ path, reason }) => ["keep", `${path}: ${reason}`]),
+    ];
+    if (flags.json) await printJson(reverted);
+    else if (rows.length > 0) await print(table(rows));
+    if (refused.length > 0)
+      note("This revert would be refused. Name the other paths to revert only those.", "yellow");
+    else if (files.length === 0) note("There is nothing to revert.");
+    else note(`${flags.dryRun ? "Would revert" : "Reverted"} ${plural(files.length, "path")}.`);
+    if (aside && !flags.dryRun) note(`What is not stored has been moved to ${aside}.`);
+    return refused.length > 0 ? EXIT.usage : EXIT.success;
+  });
+}
+
+export function checkout(flags: GlobalFlags & { at?: number; to: string }, typed: string): Promise<void> {
+  return withEngine(flags, {}, async ({ runtime, idOf }) => {
+    const written = await checkoutRun(runtime, await idOf(typed), flags);
+    note(`Wrote the files as of event ${written.seq} to ${written.folder}.`);
+    if (written.unstored.length > 0)
+      note(`Not stored, and so not there: ${somePaths(written.unstored)}.`, "dim");
+    if (flags.json) await printJson(written);
+  });
+}
+
+export function fork(flags: GlobalFlags & ForkOptions, typed: string): Promise<number> {
+  return withEngine(flags, { drives: true }, async (connection) => {
+    const { engine, runtime, idOf } = connection;
+    const parent = await idOf(typed);
+    if (flags.setup) note(`Setting up with: ${flags.setup}`, "dim");
+    const { id } = await engine.fork(parent, { ...ownFlags(flags), detach: true });
+    const { forkedFrom, settings } = (await loadRun(runtime.store, id)).state.run;
+    const where = settings.workspace === undefined ? "" : `, in ${settings.workspace}`;
+    note(`Run ${id}, a fork of ${parent} at event ${forkedFrom?.seq}${where}`, "dim");
+    return attend(connection, { id }, () => engine.resume(id));
+  });
+}
+
+export function prune(flags: GlobalFlags & { olderThan: number; dryRun?: boolean }): Promise<void> {
+  return withEngine(flags, {}, async ({ runtime }) => {
+    const pruned = await pruneStore(runtime, { olderThanSeconds: flags.olderThan, dryRun: flags.dryRun });
+    if (flags.json) await printJson(pruned);
+    else for (const id of pruned.runs) await print(id);
+    const content = `${plural(pruned.contents, "piece")} of content (${(pruned.bytes / 1024 ** 2).toFixed(1)} MB)`;
+    note(`${flags.dryRun ? "Would remove" : "Removed"} ${plural(pruned.runs.length, "run")} and ${content}.`);
+  });
+}

@@ -1,0 +1,116 @@
+import { join } from "node:path";
+import { RefoldError } from "../../errors.js";
+import { somePaths } from "../../state/views/files.js";
+import { expectContent } from "../../store/content.js";
+import { isUnder } from "../../workspace/names.js";
+import { restore } from "../../workspace/restore.js";
+import { Rules } from "../../workspace/rules.js";
+import { Scanner } from "../../workspace/scanner.js";
+import { type Entry, Trees } from "../../workspace/tree.js";
+import { awaitTurn, TURN_WAIT_SECONDS } from "../../workspace/turns.js";
+import { undo } from "../../workspace/undo.js";
+import { asideFolder } from "../files.js";
+import type { Runtime } from "../runtime.js";
+import { existingFolder } from "../settings.js";
+import { storeFolder } from "../toolbox.js";
+import { attribute } from "./attribution.js";
+import {
+  describeChange,
+  type FileChange,
+  netChanges,
+  noSnapshot,
+  type Selection,
+  select,
+  workspaceOf,
+} from "./changes.js";
+
+export interface Reverted {
+  /** What the revert does to each path. */
+  files: FileChange[];
+  /** Paths that have changed since. While there are any, nothing is reverted. */
+  refused: string[];
+  /** Paths that stay as they are, though the rest is reverted. */
+  kept: { path: string; reason: string }[];
+  /** Where the unstored paths that the run made are now. */
+  aside?: string;
+}
+
+const UNATTRIBUTED =
+  "It changed during a crash, perhaps by another's hand. Name the path or the call to revert it.";
+const UNSTORED = "No snapshot holds what was there.";
+
+/** Undoes a run's changes in its workspace. The log stays as it is, so `checkout` still has them. */
+export async function revertRun(
+  runtime: Runtime,
+  id: string,
+  { dryRun = false, ...selection }: Omit<Selection, "at"> & { dryRun?: boolean } = {},
+): Promise<Reverted> {
+  const { store, clock } = runtime;
+  const { state, acts, only } = await select(store, id, selection);
+  if (await store.backend.isHeld(id))
+    throw new RefoldError("run_active", `Run ${id} is being driven. Wait for it, or cancel it first.`);
+  if (!state.files.rules) throw noSnapshot(state);
+  const root = existingFolder(workspaceOf(state), "workspace");
+  const trees = new Trees(store);
+  const changed = await netChanges(trees, acts, only);
+  const idle = only.find((chosen) => chosen !== "" && !changed.some(({ path }) => isUnder(chosen, path)));
+  if (idle)
+    throw new RefoldError(
+      "invalid_input",
+      `There is no change to ${idle} to revert. \`refold show\` lists the changes.`,
+    );
+
+  // Whoever names a call or a path has looked at it, so a crash is no reason to hold back.
+  const isNamed = selection.call !== undefined || !only.includes("");
+  const { stretches, doubtful } = await attribute(
+    trees,
+    isNamed ? acts.map((act) => ({ ...act, unwatched: false })) : acts,
+  );
+  const scanner = new Scanner(
+    root,
+    storeFolder(runtime),
+    Rules.thaw(await expectContent(store, state.files.rules)),
+  );
+
+  const release = await awaitTurn(root, clock, new AbortController().signal);
+  if (!release)
+    throw new RefoldError(
+      "workspace_busy",
+      `A run has kept ${root} busy for ${TURN_WAIT_SECONDS} s. Try again.`,
+    );
+  try {
+    // Only files that still are as a snapshot has them get replaced, so nothing needs storing.
+    const current = await scanner.snapshot((digest, content, isListing) => {
+      if (isListing) trees.remember(digest, content);
+    });
+    const { target, conflicts: refused } = await undo(
+      trees,
+      current,
+      stretches.map((stretch) => ({ only, ...stretch })),
+    );
+    if (refused.length > 0 && !dryRun) {
+      throw new RefoldError(
+        "files_changed",
+        `Nothing was reverted, since these have changed since: ${somePaths(refused)}. Name the other paths to revert only those.`,
+      );
+    }
+    const aside = join(asideFolder(runtime, state.run.uid), `revert-${clock.now()}`);
+    const left = dryRun
+      ? new Map()
+      : await restore(trees, { root, aside }, await trees.root(current), await trees.root(target));
+    const done = (await trees.between(current, target)).filter(({ path }) => !left.has(path));
+    const identities = new Set((await trees.unstored(target)).values());
+    const isGone = (entry: Entry | undefined): boolean =>
+      entry?.kind === "unstored" && !identities.has(entry.ref);
+    for (const path of doubtful) left.set(path, UNATTRIBUTED);
+    for (const { path, before } of changed) if (isGone(before)) left.set(path, UNSTORED);
+    return {
+      files: done.map(describeChange),
+      refused,
+      kept: Array.from(left, ([path, reason]) => ({ path, reason })),
+      aside: done.some(({ before }) => isGone(before)) ? aside : undefined,
+    };
+  } finally {
+    release();
+  }
+}

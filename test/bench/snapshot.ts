@@ -1,0 +1,82 @@
+/** A snapshot of an unchanged workspace against `git status`. Run it with `npx tsx test/bench/snapshot.ts`. */
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { claim } from "../../dist/src/engine/drivers.js";
+import { engineOf } from "../../dist/src/engine/engine.js";
+import { snapshot } from "../../dist/src/engine/files.js";
+import { Journal } from "../../dist/src/engine/journal.js";
+import { loadRun } from "../../dist/src/engine/load.js";
+import { createRuntime } from "../../dist/src/engine/runtime.js";
+import { scriptedModel } from "../../dist/src/testing.js";
+
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+async function timed(work) {
+  const startedAt = performance.now();
+  await work();
+  return performance.now() - startedAt;
+}
+
+/** Milliseconds. The two are taken in turns, so that a busy machine weighs on both. */
+export async function measureSnapshot({ files = 10_000, rounds = 21 } = {}) {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "refold-bench-")));
+  const workspace = join(root, "workspace");
+  const git = (...args) =>
+    execFileSync(
+      "git",
+      ["-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0", ...args],
+      { cwd: workspace },
+    );
+  const runtime = await createRuntime({
+    store: join(root, "store"),
+    model: scriptedModel(() => ({})),
+    workspace,
+  });
+  const engine = engineOf(runtime);
+  try {
+    for (let n = 0; n < files; n++) {
+      const folder = join(workspace, `package-${n % 20}`, `module-${n % 500}`);
+      mkdirSync(folder, { recursive: true });
+      writeFileSync(join(folder, `file-${n}.js`), `export const value = ${n};\n`.repeat(40));
+    }
+    writeFileSync(join(workspace, ".gitignore"), "dist/\n*.log\n.env\n");
+    // Git reads again any file that is as young as its index, which would flatter the snapshot.
+    await sleep(2600);
+    git("init", "--quiet");
+    git("add", ".");
+    git("commit", "--quiet", "--message", "Add the files");
+
+    const { id } = await engine.start({ task: "Measure.", detach: true });
+    const journal = new Journal(runtime, id, await loadRun(runtime.store, id));
+    const work = { runtime, journal, signal: new AbortController().signal };
+    claim(journal);
+    const firstMs = await timed(() => snapshot(work).then(() => journal.commit()));
+    const { first } = journal.state.files;
+    const [ours, gits] = [[], []];
+    for (let round = 0; round < rounds; round++) {
+      gits.push(await timed(() => git("status", "--porcelain")));
+      ours.push(
+        await timed(async () => {
+          if (!first || (await snapshot(work)) !== first) throw new Error("The snapshot failed, or differs.");
+        }),
+      );
+    }
+    const [snapshotMs, gitStatusMs] = [median(ours), median(gits)];
+    return { files, firstMs, snapshotMs, gitStatusMs, ratio: snapshotMs / gitStatusMs };
+  } finally {
+    await engine.close();
+    rmSync(root, { recursive: true, force: true });
+  }
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  const { files, firstMs, snapshotMs, gitStatusMs, ratio } = await measureSnapshot();
+  console.log(`${files} files. First snapshot: ${firstMs.toFixed(0)} ms.`);
+  console.log(
+    `Unchanged: ${snapshotMs.toFixed(1)} ms. git status: ${gitStatusMs.toFixed(1)} ms. Ratio: ${ratio.toFixed(2)} (target: at most 2).`,
+  );
+}
