@@ -1,0 +1,114 @@
+import type { Engine } from "../../src/engine/engine.js";
+import { loadRun } from "../../src/engine/load.js";
+import { questionsOf } from "../../src/engine/requests.js";
+import { codeOf } from "../../src/errors.js";
+import type { RunState } from "../../src/state/fold.js";
+import { DEADLINE_SECONDS } from "./clock.js";
+import { MODELS } from "./model.js";
+import { Process } from "./process.js";
+import type { World } from "./world.js";
+
+interface Asking {
+  engine: Engine;
+  id: string;
+  /** Unique, so that the request's events can be found in the log. */
+  by: string;
+  state: RunState;
+  world: World;
+}
+
+const first = (state: RunState) => questionsOf(state)[0];
+const last = (state: RunState) => questionsOf(state).at(-1);
+
+/** What a user can ask of a run. Each gives the type of the event that its acknowledgement promises. */
+const REQUESTS = {
+  approve: ({ engine, id, by }: Asking) => engine.approve(id, { by }).then(() => "approval.granted"),
+  "approve first": ({ engine, id, by, state }: Asking) =>
+    engine.approve(id, { by, call: first(state) }).then(() => "approval.granted"),
+  "approve last": ({ engine, id, by, state }: Asking) =>
+    engine.approve(id, { by, call: last(state) }).then(() => "approval.granted"),
+  "approve always": ({ engine, id, by, state }: Asking) =>
+    engine.approve(id, { by, call: first(state), always: true }).then(() => "approval.granted"),
+  edit: ({ engine, id, by, state }: Asking) => {
+    const call = state.calls.open.find((open) => open.id === first(state));
+    const edited = call?.arguments.words ? { ...call.arguments, words: ["edited"] } : undefined;
+    return engine.approve(id, { by, call: call?.id, arguments: edited }).then(() => "approval.granted");
+  },
+  deny: ({ engine, id, by }: Asking) => engine.deny(id, { by, reason: "No." }).then(() => "approval.denied"),
+  "deny first": ({ engine, id, by, state }: Asking) =>
+    engine.deny(id, { by, call: first(state) }).then(() => "approval.denied"),
+  "deny last": ({ engine, id, by, state }: Asking) =>
+    engine.deny(id, { by, call: last(state) }).then(() => "approval.denied"),
+  cancel: ({ engine, id, by }: Asking) => engine.cancel(id, { by }).then(() => "run.cancelled"),
+  steer: ({ engine, id, by }: Asking) => engine.steer(id, `Mind ${by}.`, { by }).then(() => "run.steered"),
+  switch: ({ engine, id, by, state, world }: Asking) => {
+    const model = world.chance.pick(MODELS.filter((name) => name !== state.run.settings.model));
+    return engine.switchModel(id, model, { by }).then(() => undefined);
+  },
+  yes: ({ engine, id, by }: Asking) => engine.resume(id, { by, yes: true }).then(() => undefined),
+  "raise budget": ({ engine, id, by, state }: Asking) => {
+    const { tokenBudget, maxCost } = state.run.settings;
+    const raised = { tokenBudget: tokenBudget && tokenBudget * 3, maxCost: maxCost && maxCost * 3 };
+    return engine.resume(id, { by, ...raised }).then(() => undefined);
+  },
+  "fewer steps": ({ engine, id, by, state }: Asking) =>
+    engine.resume(id, state.run.outcome ? { by } : { by, maxIterations: 1 }).then(() => undefined),
+  "smaller context": ({ engine, id, by }: Asking) =>
+    engine.resume(id, { by, contextBudget: 100 }).then(() => undefined),
+  resume: ({ engine, id, by }: Asking) => engine.resume(id, { by }).then(() => undefined),
+};
+
+/** What befalls a process, with no request. */
+const MISHAPS = {
+  delay: ({ world }: Process) => world.clock.pass(DEADLINE_SECONDS * 1000),
+  sleep: ({ world }: Process) => world.clock.sleep(DEADLINE_SECONDS * 1000),
+  close: (process: Process) => {
+    process.closed = true;
+    void process.runtime.drivers.close();
+  },
+};
+
+export type Act = keyof typeof REQUESTS | keyof typeof MISHAPS;
+export const ACTS = Object.keys({ ...REQUESTS, ...MISHAPS }) as Act[];
+
+/** The refusals that a request may meet for coming at the wrong time. */
+const UNTIMELY = ["not_waiting", "run_ended", "too_many_switches"];
+
+export async function perform(process: Process, act: Act) {
+  if (act in MISHAPS) return MISHAPS[act](process);
+  const { world, engine } = process;
+  const { id } = world;
+  const by = `user${world.count("requests")}`;
+  const state = act === "resume" ? undefined : (await loadRun(world.store, id)).state;
+  try {
+    const type = await REQUESTS[act]({ engine, id, by, state, world });
+    if (type) world.acknowledged.push({ run: id, by, type });
+  } catch (error) {
+    if (!UNTIMELY.includes(codeOf(error) ?? "")) throw error;
+  }
+}
+
+/** Lets a second process make the request of a driven run. It goes on once the driver has left. */
+export async function intrude(driver: Process, act: Act) {
+  if (act in MISHAPS) return MISHAPS[act](driver);
+  const { world } = driver;
+  const visitor = await Process.start(world);
+  await new Promise<void>((posted) => {
+    let goOn = () => {};
+    visitor.onPosted = () => {
+      posted();
+      return new Promise((resolve) => {
+        goOn = resolve;
+      });
+    };
+    const asking = perform(visitor, act);
+    asking.then(posted, () => posted());
+    world.visitors.push({
+      process: visitor,
+      finish: () => {
+        goOn();
+        return asking;
+      },
+    });
+  });
+}

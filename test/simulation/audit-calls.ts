@@ -1,0 +1,72 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { RunEvent } from "../../src/events/index.js";
+import type { ToolCall } from "../../src/events/model.js";
+import { TOOLS } from "./tools.js";
+import { expect, type World } from "./world.js";
+
+/** Checks each call's events against the ledger of what its tool really did. */
+export function auditCalls(world: World, id: string, events: RunEvent[]) {
+  const forkedAt = events.findLast((event) => event.type === "run.forked")?.seq ?? 0;
+  for (const reply of events) {
+    for (const call of reply.type === "model.replied" ? reply.data.calls : []) {
+      const own = events.filter(({ data }) => "call" in data && data.call === call.id);
+      const results = own.filter((event) => event.type === "tool.finished");
+      expect(results.length === 1, "one result", `${call.id} of ${id} has ${results.length} results.`);
+      const entries = entriesOf(world, id, call);
+      if (reply.seq > forkedAt) auditCall(call, own, entries, events);
+      else if (call.name !== "shell") expect(!entries?.length, "unsafe once", `The fork repeats ${call.id}.`);
+    }
+  }
+}
+
+/** Undefined for a tool that keeps no ledger. */
+function entriesOf({ ledger, root }: World, id: string, { name, arguments: input }: ToolCall) {
+  if (name in TOOLS) return ledger.filter(({ run, token }) => run === id && token === input.token);
+  if (name !== "shell") return undefined;
+  const file = join(root, "commands");
+  return (existsSync(file) ? readFileSync(file, "utf8").split("\n") : [])
+    .filter((token) => String(input.command).startsWith(`echo ${token} `))
+    .map(() => ({ acted: true, key: "", words: [] }));
+}
+
+function auditCall(call: ToolCall, own: RunEvent[], entries: ReturnType<typeof entriesOf>, log: RunEvent[]) {
+  if (!entries) return;
+  const name = `${call.name} ${call.id}`;
+  const effect = TOOLS[call.name]?.effect ?? "unsafe";
+  const ofType = (type: string) => own.filter((event) => event.type === type);
+  const [{ outcome }] = ofType("tool.finished").map(({ data }) => data);
+
+  const reruns = own.filter(
+    (event, index) => event.type === "approval.granted" && own[index - 1]?.data.kind === "unknown",
+  ).length;
+  expect(
+    effect !== "unsafe" || entries.length <= 1 + reruns,
+    "unsafe once",
+    `${name} began ${entries.length} times.`,
+  );
+  const keys = new Set(entries.map(({ key }) => key));
+  expect(keys.size <= 1, "same key", `${name} ran with ${keys.size} idempotency keys.`);
+
+  const acted = entries.some((entry) => entry.acted);
+  expect(outcome !== "ok" || acted, "true result", `${name} is ok, and did nothing.`);
+  const saysNotRun = outcome === "denied" || (outcome === "cancelled" && call.name !== "shell");
+  expect(
+    !saysNotRun || !acted || effect === "read",
+    "true result",
+    `${name} is ${outcome}, and took effect.`,
+  );
+
+  const [start] = ofType("tool.started");
+  if (!start) return;
+  const earlier = log.slice(0, start.seq);
+  const granted = ofType("approval.granted").find(({ seq }) => seq < start.seq);
+  const waived = earlier.some(({ data }) => (data.settings ?? data.changes)?.yes || data.always);
+  const asks = call.name === "shell" || (call.arguments.words as string[] | undefined)?.includes("ask");
+  const denied = ofType("approval.denied").some(({ seq }) => seq < start.seq);
+  expect(!denied && (!asks || granted || waived), "approval holds", `${name} started without approval.`);
+  const isEdited = entries.every(({ words }) => words.includes("edited"));
+  expect(!granted?.data.arguments || isEdited, "approval holds", `${name} ran without its edit.`);
+  const stopped = earlier.some(({ type }) => type === "run.cancelled");
+  expect(!stopped, "acknowledged is kept", `${name} started after a cancel.`);
+}

@@ -1,0 +1,99 @@
+import { isDeepStrictEqual } from "node:util";
+import { replayRun } from "../../src/engine/catalogue.js";
+import { loadRun } from "../../src/engine/load.js";
+import { messageOf } from "../../src/errors.js";
+import type { RunEvent } from "../../src/events/index.js";
+import { freeze } from "../../src/state/checkpoint.js";
+import type { RunState } from "../../src/state/fold.js";
+import { type RunResult, summaryOf } from "../../src/state/result.js";
+import { readRuns } from "../../src/store/runs.js";
+import { auditCalls } from "./audit-calls.js";
+import { auditLearning } from "./audit-learning.js";
+import { noting } from "./coverage.js";
+import { WORKSPACE_FILES } from "./files.js";
+import { expect, Violation, type World } from "./world.js";
+
+/** Checks each run's log against what the world saw. Returns the results, and the transitions that the logs take. */
+export async function audit(world: World) {
+  const taken = new Set<string>();
+  const results: RunResult[] = [];
+  const logs: RunEvent[][] = [];
+  for (const listed of (await readRuns(world.store, { limit: 100 })).reverse()) {
+    const { id } = listed;
+    const events: RunEvent[] = [];
+    const visit = (event: RunEvent, state: RunState) => {
+      events.push(event);
+      const live = world.live.get(`${id} ${event.seq}`);
+      expect(!live || isSame(live, state), "replay equals live", `${id} differs after event ${event.seq}.`);
+    };
+    const { state, result } = await noting(taken, () => replayRun(world.store, id, { visit })).catch(
+      (error) => {
+        throw error instanceof Violation ? error : new Violation("replay equals live", messageOf(error));
+      },
+    );
+    const loaded = await loadRun(world.store, id);
+    expect(isSame(loaded.state, state), "replay equals live", `${id} loads differently from its checkpoint.`);
+    const summary = JSON.parse(JSON.stringify(summaryOf(state)));
+    expect(isDeepStrictEqual(listed, summary), "replay equals live", `${id} is listed wrongly.`);
+
+    auditEnding(id, events);
+    auditRequests(world, id, events.slice(result.forkedFrom?.seq ?? 0), result);
+    auditCalls(world, id, events);
+    auditCleanup(world, id, events);
+    results.push(result);
+    logs.push(events);
+  }
+  await auditLearning(world, logs);
+  return { results, logs, taken };
+}
+
+/** A state that came from a checkpoint may have its keys in another order. */
+function isSame(one: RunState, other: RunState) {
+  const [a, b] = [freeze(one), freeze(other)];
+  return a === b || isDeepStrictEqual(JSON.parse(a), JSON.parse(b));
+}
+
+function auditEnding(id: string, events: RunEvent[]) {
+  const count = (type: string) => events.filter((event) => event.type === type).length;
+  const endsOnce = count("run.finalized") === 1 && count("run.ended") === 1;
+  expect(endsOnce && events.at(-1)?.type === "run.ended", "run ends", `${id} does not end once, and last.`);
+}
+
+function auditRequests(world: World, id: string, events: RunEvent[], { status }: RunResult) {
+  const invariant = "acknowledged is kept";
+  for (const { by, type } of world.acknowledged.filter(({ run }) => run === id)) {
+    // To cancel a cancelled run changes nothing, and is acknowledged all the same.
+    const kept =
+      events.some((event) => event.type === type && event.data.by === by) ||
+      (type === "run.cancelled" && (status === "cancelled" || events.some((event) => event.type === type)));
+    expect(kept, invariant, `${id} has no ${type} by ${by}.`);
+  }
+  const steers = events.filter((event) => event.type === "run.steered");
+  expect(
+    new Set(steers.map(({ data }) => data.by)).size === steers.length,
+    invariant,
+    "A message is doubled.",
+  );
+
+  const outcome = events.findIndex((event) => event.type === "run.finalized");
+  const work = events.slice(0, Math.max(0, outcome));
+  const cancelled = work.some((event) => event.type === "run.cancelled");
+  expect(!cancelled || status === "cancelled", invariant, `${id} was cancelled, and is ${status}.`);
+  const lastAsked = work.findLast((event) => event.type === "model.requested")?.seq ?? 0;
+  const unread = steers.find(({ seq }) => seq > lastAsked);
+  expect(!unread || status !== "success", invariant, `${id} succeeded, with event ${unread?.seq} unread.`);
+}
+
+/** Only what a tool did with no driver watching may stay, and then the event names it. */
+function auditCleanup(world: World, id: string, events: RunEvent[]) {
+  const tree = world.restored.get(id);
+  const cleanup = events.find((event) => event.type === "workspace.restored");
+  if (!tree || !cleanup) return;
+  const wasUnwatched = events.some(({ data }) => data.unwatched && !/_file$/.test(data.tool));
+  const kept = wasUnwatched ? (cleanup.data.kept ?? []).map(({ path }) => path.replace(/\/$/, "")) : [];
+  const original = { old: null, ...WORKSPACE_FILES };
+  for (const path of Object.keys({ ...original, ...tree })) {
+    const isKept = kept.some((name) => `${path}/`.startsWith(`${name}/`) || name.startsWith(`${path}/`));
+    expect(isKept || tree[path] === original[path], "cleanup restores", `${path} differs in ${id}.`);
+  }
+}

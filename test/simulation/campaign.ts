@@ -1,0 +1,103 @@
+import { generate } from "./generate.js";
+import type { Stage } from "./play.js";
+import { randomOf } from "./random.js";
+import type { Scenario } from "./scenario.js";
+import { SCENARIOS } from "./scenarios.js";
+import { CRASH_POINTS, type CrashPoint, type Setup } from "./world.js";
+
+/** The most crashes in a storm, for each of its runs. After them the rest is left in peace. */
+const STORM_CRASHES = 60;
+/** One generated scenario in this many is also crashed once at each of its points, if it is short. */
+const SWEEP_EVERY = 40;
+const SWEPT_POINTS = 50;
+
+export class Tally {
+  scenarios = 0;
+  plays = 0;
+  crashes = Object.fromEntries(CRASH_POINTS.map((point) => [point, 0])) as Record<CrashPoint, number>;
+  taken = new Set<string>();
+
+  get points() {
+    return Object.values(this.crashes).reduce((sum, count) => sum + count);
+  }
+
+  add({ scenarios, plays, crashes, taken }: Omit<Tally, "points" | "add">) {
+    this.scenarios += scenarios;
+    this.plays += plays;
+    for (const point of CRASH_POINTS) this.crashes[point] += crashes[point];
+    for (const name of taken) this.taken.add(name);
+  }
+}
+
+/** A failed play, with the seed that plays it again. */
+export class Failure extends Error {
+  constructor(
+    readonly seed: string,
+    cause: Error,
+  ) {
+    super(`${cause.message}\nSeed ${seed}. To see it again: npm run simulate -- --seed ${seed}`, { cause });
+  }
+}
+
+/**
+ * A play's seed is `SCENARIO:CRASHES`. The scenario is a fixed one's name, or anything else to generate one
+ * from. The crashes are `calm` for none, a number for one at that point, or `storm` and any suffix for many.
+ */
+export function setupOf(seed: string): Setup {
+  const [name, plan] = seed.split(":");
+  const scenario: Scenario = Object.hasOwn(SCENARIOS, name) ? SCENARIOS[name] : generate(name);
+  if (plan === "calm") return { seed: name, scenario };
+  if (plan.startsWith("storm"))
+    return { seed: name, scenario, crashes: storm(seed, 1 + (scenario.sequels?.length ?? 0)) };
+  let passed = 0;
+  return { seed: name, scenario, crashes: () => passed++ === Number(plan) };
+}
+
+/** Each process lives for a few points, so that recovery itself is crashed, and still the run gets on. */
+function storm(seed: string, runs: number) {
+  const { chance, int, pick } = randomOf(`${seed} storm`);
+  const longest = pick([6, 8, 12]);
+  let [fuse, left] = [int(0, longest), STORM_CRASHES * runs];
+  return (point: CrashPoint) => {
+    // Commands are rare, so they get more than their share.
+    const isDue = fuse-- <= 0 || (point === "in command" && chance(0.5));
+    if (left === 0 || !isDue) return false;
+    [fuse, left] = [int(0, chance(0.1) ? 4 * longest : longest), left - 1];
+    return true;
+  };
+}
+
+export async function playSeed(stage: Stage, seed: string, tally = new Tally()) {
+  const played = await stage.play(setupOf(seed)).catch((error) => {
+    throw new Failure(seed, error);
+  });
+  tally.plays += 1;
+  for (const point of played.world.crashed) tally.crashes[point] += 1;
+  for (const name of played.taken) tally.taken.add(name);
+  return played;
+}
+
+/** Plays a scenario once for each of its crash points, with one crash, there. */
+export async function sweep(stage: Stage, name: string, tally = new Tally(), most = Infinity) {
+  const { world } = await playSeed(stage, `${name}:calm`, tally);
+  const points = world.trace.filter((point) => point !== "crash").length;
+  if (points <= most)
+    for (let point = 0; point < points; point++) await playSeed(stage, `${name}:${point}`, tally);
+  return tally;
+}
+
+/** The nth piece of a campaign: first the fixed scenarios, then generated ones. */
+export async function playNth(stage: Stage, campaign: string, index: number) {
+  const tally = new Tally();
+  tally.scenarios = 1;
+  const fixed = Object.keys(SCENARIOS)[index];
+  if (fixed) {
+    await playSeed(stage, `${fixed}:calm`, tally);
+    await playSeed(stage, `${fixed}:storm-${campaign}`, tally);
+    return tally;
+  }
+  const name = `${campaign}-${index}`;
+  await playSeed(stage, `${name}:storm`, tally);
+  if (index % SWEEP_EVERY === 0) await sweep(stage, name, tally, SWEPT_POINTS);
+  return tally;
+}

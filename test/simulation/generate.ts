@@ -1,0 +1,109 @@
+import { CHARTS } from "../../src/state/charts.js";
+import { ACTS, type Act } from "./acts.js";
+import { FAULTS, type Fault, MODELS } from "./model.js";
+import { type Random, randomOf } from "./random.js";
+import type { Intrusion, Scenario, Turn } from "./scenario.js";
+
+const STATES = Object.values(CHARTS).flatMap((machine) => Object.keys(machine.states));
+const DECISIONS: Act[] = ACTS.filter((act) => act !== "close");
+const PRICES = Object.fromEntries(MODELS.map((model) => [model, { input: 10_000, output: 10_000 }]));
+/** Real processes cost a hundred times what the rest does. */
+const SHELL_SHARE = 0.02;
+
+/** Each scenario has a few features of its own, since a mix of them all would seldom get far with any. */
+export function generate(seed: string): Scenario {
+  const random = randomOf(`${seed} scenario`);
+  const { chance, pick, int, some } = random;
+  const maybe = <T>(odds: number, value: T) => (chance(odds) ? value : undefined);
+
+  const shell = chance(SHELL_SHARE);
+  const workspace = shell || chance(0.15);
+  const skill = maybe(0.35, chance(0.85) ? ("picked" as const) : ("passed over" as const));
+  const tools = [
+    ...some(1, 3, () => pick(["look", "look", "put", "refund", "pay", "pay"])),
+    ...(workspace ? ["write_file", "edit_file", pick(["read_file", "shred", "write_file notes.txt"])] : []),
+    ...(shell ? ["shell", "shell"] : []),
+    ...(chance(0.15) ? [pick(["broken", "no-such-tool!", "retrieve_skill"])] : []),
+  ];
+  const faults = chance(0.45) ? some(1, 4, () => pick(Object.keys(FAULTS) as Fault[])) : [];
+  const askOdds = pick([0, 0.2, 0.7]);
+  const turns = (most: number, names = tools) => some(0, most, () => turnOf(random, names, faults, askOdds));
+  const analyze = chance(0.25);
+  const budgeted = chance(0.12);
+
+  return {
+    workspace,
+    skill,
+    options: {
+      model: pick(MODELS),
+      fallback: maybe(
+        0.4,
+        some(1, 2, () => pick(MODELS)),
+      ),
+      maxAttempts: maybe(0.4, int(1, 2)),
+      rideOut: maybe(0.3, pick([0, 5])),
+      maxIterations: maybe(skill ? 0.7 : 0.15, int(1, 4)),
+      contextBudget: maybe(0.2, int(50, 700)),
+      ...(budgeted && (chance(0.5) ? { tokenBudget: int(1, 400) } : { maxCost: int(1, 4), prices: PRICES })),
+      completion: maybe(0.1, "reply"),
+      outputSchema: maybe(0.1, { type: "object", properties: { ok: { type: "boolean" } }, required: ["ok"] }),
+      yes: maybe(0.1, true),
+      onUnknown: maybe(0.4, "wait"),
+      onSkillFailure: maybe(0.5, pick(["retry", "ask", "stop"] as const)),
+      analyze,
+      evolution: maybe(0.7, "auto"),
+    },
+    ...(skill === "picked" ? { phase1: turns(5), phase2: turns(3) } : { toolsOnly: turns(6) }),
+    analyzing: analyze ? turns(2, ["read_file", "list_files"]) : undefined,
+    suggestions: analyze ? some(0, 3, () => pick(["fix", "derived", "captured"] as const)) : undefined,
+    verifyFailures: shell ? maybe(0.6, int(0, 1)) : undefined,
+    consultFaults: faults.length > 0 ? some(0, 2, () => pick(faults)) : undefined,
+    queued: chance(0.05),
+    intrusions: chance(0.6) ? some(1, 4, () => intrusionOf(random)) : undefined,
+    decisions: some(0, 6, () => pick(DECISIONS)),
+    forkAt: maybe(0.15, random.next()),
+    sequels: skill && analyze && !workspace ? some(0, 5, () => sequelOf(random)) : undefined,
+    checkpointEvery: pick([1, 4, 7, 7, 12, 12, 12, 1000]),
+  };
+}
+
+/** A short run that uses what the earlier ones learnt. */
+function sequelOf({ chance, pick, some }: Random): Scenario {
+  return {
+    skill: "picked",
+    phase1: chance(0.6) ? [{ say: "more" }] : [],
+    options: { maxIterations: 1, analyze: chance(0.7), evolution: "auto" },
+    suggestions: some(0, 2, () => pick(["fix", "derived"] as const)),
+  };
+}
+
+function turnOf({ chance, pick, some }: Random, tools: string[], faults: Fault[], askOdds: number): Turn {
+  const call = () => {
+    const name = pick(tools);
+    if (name.includes("_")) return name;
+    const words = [
+      chance(askOdds) && "ask",
+      chance(0.1) && "fail",
+      chance(0.02) && "fatal",
+      chance(0.01) && "long",
+    ];
+    return [name, ...words].filter(Boolean).join(" ");
+  };
+  const failing = faults.length > 0 && chance(0.5) ? some(1, 6, () => pick(faults)) : undefined;
+  if (chance(0.2)) return { faults: failing, say: pick(["more", "empty", "cut"] as const) };
+  return {
+    faults: failing,
+    calls: some(1, 3, call),
+    say: chance(0.1) ? pick(["done", "more"] as const) : undefined,
+  };
+}
+
+function intrusionOf({ chance, pick, int }: Random): Intrusion {
+  const act = chance(0.5)
+    ? pick(ACTS)
+    : pick(["steer", "steer", "switch", "cancel", "delay", "close"] as const);
+  const direct = chance(0.15);
+  return chance(0.5)
+    ? { act, direct, in: pick(STATES), skip: int(0, 6) }
+    : { act, direct, skip: int(0, 150) };
+}

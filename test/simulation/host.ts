@@ -1,0 +1,104 @@
+import childProcess from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import { EFFECTS } from "../../src/engine/effects/index.js";
+import { Journal } from "../../src/engine/journal.js";
+import { treeOf } from "./files.js";
+import { KEYS } from "./model.js";
+import type { World } from "./world.js";
+
+const FILE_CHANGES = [
+  "chmodSync",
+  "copyFileSync",
+  "mkdirSync",
+  "renameSync",
+  "rmSync",
+  "rmdirSync",
+  "symlinkSync",
+  "unlinkSync",
+  "writeFileSync",
+];
+
+/** Puts something in the place of a member. Returns what puts the real one back. */
+export function replace(owner, name: string, make) {
+  const real = owner[name];
+  owner[name] = make(real);
+  return () => {
+    if (real === undefined) delete owner[name];
+    else owner[name] = real;
+  };
+}
+
+/** Lets the world see what no interface of the engine shows. Returns what undoes that. */
+export function takeOverHost(world: World) {
+  const undo = [
+    ...KEYS.map((name) => replace(process.env, name, () => `the secret value of ${name}`)),
+    ...Object.keys(EFFECTS).map((name) => replace(EFFECTS, name, (real) => watchedEffect(world, real))),
+    ...FILE_CHANGES.map((name) => replace(fs, name, (real) => watchedChange(world, real))),
+    replace(Journal.prototype, "record", (real) => watchedRecord(world, real)),
+    replace(childProcess, "spawn", (real) => watchedSpawn(world, real)),
+    // A killed process loses nothing that it has written, so syncing would only cost time.
+    ...["fsyncSync", "fdatasyncSync"].map((name) => replace(fs, name, () => () => {})),
+    // The inbox is polled in real time, which no seed decides. A run must end without that.
+    replace(globalThis, "setInterval", (real) => () => real(() => {}, 2 ** 30)),
+    // Long scans give way to other work by real time, too.
+    replace(performance, "now", () => () => 0),
+  ];
+  syncBuiltinESMExports();
+  return () => {
+    for (const restore of undo) restore();
+    syncBuiltinESMExports();
+  };
+}
+
+function watchedEffect(world: World, effect) {
+  return async (work) => {
+    const process = world.active;
+    try {
+      await effect(work);
+    } catch (error) {
+      // Nobody may be waiting for the driver yet, and an error must not pass for a rest.
+      if (!process.dead && !work.signal.aborted) world.violate("no error", error?.stack ?? String(error));
+      throw error;
+    }
+    await world.reach(process, "between effects");
+  };
+}
+
+/** An event that was never committed is overwritten here by the one that takes its seq. */
+function watchedRecord(world: World, record) {
+  return function (this: Journal, type, data) {
+    const before = this.state.seq;
+    record.call(this, type, data);
+    world.live.delete(`${this.stream} ${before + 1}`);
+    world.live.set(`${this.stream} ${this.state.seq}`, this.state);
+    if (world.active) world.active.journal = this;
+    const { workspace } = this.state.run.settings;
+    if (type === "workspace.restored" && workspace && !world.active?.dead) {
+      world.restored.set(this.stream, treeOf(workspace));
+    }
+  };
+}
+
+function watchedChange(world: World, change) {
+  return (...input) => {
+    const process = world.active;
+    if (!process || world.changing || !String(input[0]).startsWith(world.root)) return change(...input);
+    world.mayCrash(process, "before file change");
+    const result = world.changeFiles(() => change(...input));
+    world.mayCrash(process, "after file change");
+    return result;
+  };
+}
+
+/** The command outlives a crash, as it does in earnest. */
+function watchedSpawn(world: World, spawn) {
+  return (...input) => {
+    world.active?.expectAlive();
+    const child = spawn(...input);
+    world.commands.push(once(child, "exit").catch(() => {}));
+    if (world.active) world.mayCrash(world.active, "in command");
+    return child;
+  };
+}

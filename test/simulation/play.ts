@@ -1,0 +1,162 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setImmediate as tick } from "node:timers/promises";
+import { sql } from "../../src/store/backend.js";
+import { readEvents } from "../../src/store/events.js";
+import { readRun } from "../../src/store/runs.js";
+import { openStore, type Store } from "../../src/store/store.js";
+import { type Act, perform } from "./acts.js";
+import { audit } from "./audit.js";
+import { DEADLINE_SECONDS } from "./clock.js";
+import { layOut, verifyCommand } from "./files.js";
+import { takeOverHost } from "./host.js";
+import { MODELS } from "./model.js";
+import { Process } from "./process.js";
+import { type Setup, Violation, World } from "./world.js";
+
+/** How often a run may stand still, with no crash, before it counts as one that never ends. */
+const MOST_ROUNDS = 150;
+/** In real time. It only tells a hang from a busy machine. */
+const HANG_MS = 60_000;
+const WAY_ON: Record<string, Act> = { budget: "raise budget", provider: "resume" };
+
+/** The real database and folder that one play after another takes place in. */
+export class Stage {
+  /** The last play's world, for a look at what went wrong. */
+  world: World | undefined;
+  #plays = 0;
+
+  private constructor(
+    readonly store: Store,
+    readonly root: string,
+  ) {}
+
+  static async open(root = realpathSync(mkdtempSync(join(tmpdir(), "refold-simulation-")))) {
+    return new Stage(await openStore("memory"), root);
+  }
+
+  async close() {
+    await this.store.backend.close();
+    rmSync(this.root, { recursive: true, force: true });
+  }
+
+  /** Plays a scenario to its end, and checks every invariant. It throws a `Violation`. */
+  async play(setup: Setup) {
+    await this.#clear();
+    const world = new World(this.store, this.root, setup);
+    this.world = world;
+    layOut(world);
+    const restore = takeOverHost(world);
+    let timer: NodeJS.Timeout | undefined;
+    const hang = new Promise<never>((_, reject) => {
+      timer = setTimeout(() => reject(new Violation("run ends", "The engine hangs.")), HANG_MS);
+    });
+    try {
+      await Promise.race([playAll(world), hang]);
+    } finally {
+      for (const process of world.processes) process.kill();
+      clearTimeout(timer);
+      restore();
+    }
+    return { world, ...(await audit(world)) };
+  }
+
+  async #clear() {
+    rmSync(this.root, { recursive: true, force: true });
+    mkdirSync(join(this.root, "store"), { recursive: true });
+    const tables = await this.store.query(
+      sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'migrations'"),
+    );
+    // Deleting is quicker, but leaves dead rows that later plays would have to step over.
+    const command = ++this.#plays % 25 === 0 ? "TRUNCATE" : "DELETE FROM";
+    await this.store.backend.run(tables.map(([name]) => sql(`${command} ${name}`)));
+  }
+}
+
+async function playAll(world: World) {
+  for (const [index, scenario] of [world.scenario, ...(world.scenario.sequels ?? [])].entries()) {
+    const id = `run-${index + 1}`;
+    world.scenario = scenario;
+    await playRun(world, id, ({ engine }) => engine.start({ id, ...startOptions(world) }));
+    const at = await forkPoint(world);
+    if (at === undefined) continue;
+    await playRun(world, `${id}-fork`, ({ engine }) => {
+      const workspace = scenario.workspace ? join(world.root, `fork-${world.count("forks")}`) : undefined;
+      return engine.fork(id, { id: world.id, at, workspace });
+    });
+  }
+}
+
+function startOptions(world: World) {
+  const { options, workspace, skill, verifyFailures, queued } = world.scenario;
+  return {
+    task: "Tidy the notes.",
+    model: MODELS[0],
+    timeout: DEADLINE_SECONDS,
+    analysisTimeout: DEADLINE_SECONDS,
+    workspace: workspace ? join(world.root, "workspace") : undefined,
+    skills: skill && [join(world.root, "skills")],
+    verify: verifyFailures === undefined ? undefined : verifyCommand(verifyFailures),
+    detach: queued,
+    ...options,
+  };
+}
+
+async function forkPoint({ scenario: { forkAt }, store, id }: World) {
+  if (forkAt === undefined) return undefined;
+  const states: string[] = [];
+  for await (const { type, state } of readEvents(store, id)) {
+    if (["run.finalized", "run.cancelled", "run.timedOut"].includes(type)) break;
+    states.push(state);
+  }
+  if (typeof forkAt === "number") return 1 + Math.floor(forkAt * states.length);
+  return 1 + states.findIndex((state) => state.includes(`:"${forkAt}"`)) || undefined;
+}
+
+/** The user's side: starts the run, and does what it takes to get it to its end. */
+async function playRun(world: World, id: string, begin: (process: Process) => Promise<unknown>) {
+  world.id = id;
+  const decisions = [...(world.scenario.decisions ?? [])];
+  for (let rounds = 0; rounds < MOST_ROUNDS; rounds += world.active?.dead ? 0 : 1) {
+    const visitor = world.visitors.shift();
+    if (visitor) {
+      await takeTurn(visitor.process, visitor.finish);
+      continue;
+    }
+    const run = await readRun(world.store, id);
+    if (run?.ended) return;
+    const { active } = world;
+    const process = active && !active.dead && !active.closed ? active : await Process.start(world);
+    if (!run) {
+      await takeTurn(process, () => begin(process));
+      continue;
+    }
+    const [wait] = run.waitingFor;
+    if (wait?.until) world.clock.pass(Math.max(0, wait.until - world.clock.now()));
+    const decided = wait || run.status === "queued" ? decisions.shift() : undefined;
+    const act = world.planned.shift() ?? decided ?? (wait ? (WAY_ON[wait.kind] ?? "approve") : "resume");
+    await takeTurn(process, () => perform(process, act));
+  }
+  throw new Violation("run ends", `The run has stood still ${MOST_ROUNDS} times.`);
+}
+
+/** Lets one process work until it rests or dies. */
+async function takeTurn(process: Process, work: () => Promise<unknown>) {
+  const { world, runtime } = process;
+  world.active = process;
+  process.journal = undefined;
+  try {
+    await work();
+    await runtime.drivers.shiftOf(world.id)?.done;
+  } catch (error) {
+    if (!process.dead) world.violate("no error", error?.stack ?? String(error));
+  }
+  if (process.dead) {
+    await runtime.drivers.close("lost");
+    await tick();
+  }
+  // Whether a command has ended by the time that the run goes on must not be left to a race.
+  await Promise.all(world.commands.splice(0));
+  if (world.violation) throw world.violation;
+}

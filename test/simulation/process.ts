@@ -1,0 +1,101 @@
+import { type Engine, engineOf } from "../../src/engine/engine.js";
+import type { Journal } from "../../src/engine/journal.js";
+import { createRuntime, type Runtime } from "../../src/engine/runtime.js";
+import type { Backend, Notice, Statement } from "../../src/store/backend.js";
+import { Store } from "../../src/store/store.js";
+import { answer, PROVIDERS } from "./model.js";
+import { toolsFor } from "./tools.js";
+import type { World } from "./world.js";
+
+/** What everything that a dead process tries comes to. */
+export class Killed extends Error {}
+
+/** One real engine, with a life that the world can end between any two things that it does. */
+export class Process {
+  runtime!: Runtime;
+  engine!: Engine;
+  /** The journal that it last drove, with its live state. */
+  journal: Journal | undefined;
+  dead = false;
+  /** It was asked to close, and takes no more work. */
+  closed = false;
+  /** Set for a visitor, which stands still once it has posted to an inbox until this settles. */
+  onPosted: (() => Promise<void>) | undefined;
+  hear: (notice: Notice) => void = () => {};
+  #paused: Promise<void> | undefined;
+
+  private constructor(readonly world: World) {}
+
+  static async start(world: World) {
+    const process = new Process(world);
+    const { clock, charts } = world;
+    const { checkpointEvery: every = 5 } = world.scenario;
+    const checkpointEvery = { working: every, resting: every };
+    process.runtime = await createRuntime(
+      { providers: PROVIDERS, tools: toolsFor(process) },
+      { store: new Store(process.#backend()), clock, charts, checkpointEvery },
+    );
+    const { router } = process.runtime;
+    router.ask = (route, settings, request, { signal }, echo) =>
+      answer(process, request, router.target(route, settings, echo), signal);
+    process.engine = engineOf(process.runtime);
+    world.processes.add(process);
+    return process;
+  }
+
+  expectAlive() {
+    if (this.dead) throw new Killed();
+  }
+
+  /** As kill -9: its holds are free at once, and nothing that it still tries has any effect. */
+  kill() {
+    this.dead = true;
+    this.world.processes.delete(this);
+    for (const [name, holder] of this.world.holds) if (holder === this) this.world.holds.delete(name);
+    void this.runtime.drivers.close("lost");
+  }
+
+  #backend(): Backend {
+    const { holds, processes, storeFolder } = this.world;
+    return {
+      folder: storeFolder,
+      run: (statements) => this.#run(statements),
+      publish: (notice) => {
+        for (const other of processes) if (other !== this && !this.dead) other.hear(notice);
+        if (notice.kind === "posted") this.#paused = this.onPosted?.();
+      },
+      onNotice: (listener) => {
+        this.hear = listener;
+      },
+      tryHold: async (name) => {
+        this.expectAlive();
+        if (holds.has(name)) return undefined;
+        holds.set(name, this);
+        return async () => void (this.dead || holds.delete(name));
+      },
+      isHeld: async (name) => {
+        this.expectAlive();
+        return holds.has(name);
+      },
+      close: async () => {},
+    };
+  }
+
+  async #run(statements: Statement[]) {
+    const { world } = this;
+    const { backend } = world.store;
+    await this.#paused;
+    if (statements.every(({ text }) => text.startsWith("SELECT"))) {
+      this.expectAlive();
+      const rows = await backend.run(statements);
+      // The answer may be stale by the time that it arrives.
+      await world.reach(this, "after read");
+      return rows;
+    }
+    await world.reach(this, "before append");
+    const rows = await backend.run(statements);
+    await world.reach(this, "after append");
+    // A backend sends a transaction again when it has lost the acknowledgement.
+    return world.chance.chance(0.02) ? backend.run(statements) : rows;
+  }
+}

@@ -1,0 +1,52 @@
+import type { RunSettings } from "../../src/engine/options.js";
+import type { PhaseName } from "../../src/events/run.js";
+import type { Act } from "./acts.js";
+import type { Ending, Fault } from "./model.js";
+import type { Point } from "./world.js";
+
+/** One step of the scripted model. */
+export interface Turn {
+  /** The attempts that fail first, in order. */
+  faults?: Fault[];
+  /** Each is a tool's name and any of the words `ask`, `fail`, `fatal` and `long`, as in "pay ask". */
+  calls?: string[];
+  say?: Ending;
+}
+
+/** Something that happens from outside while a driver is at work. */
+export interface Intrusion {
+  act: Act;
+  /** Only while a machine is in this state. */
+  in?: string;
+  /** Only at this kind of point. */
+  at?: Point;
+  /** How many fitting points go by first. */
+  skip?: number;
+  /** The driver dies first, so the request does not go through the inbox. */
+  direct?: boolean;
+}
+
+/** A run as plain data. Past the end of a phase's turns, the model says that it is done. */
+export interface Scenario extends Partial<Record<PhaseName, Turn[]>> {
+  options?: RunSettings;
+  workspace?: boolean;
+  /** There is a skill, and the model picks it or does not. */
+  skill?: "picked" | "passed over";
+  /** The verify command fails this often before it passes. */
+  verifyFailures?: number;
+  /** Failures of the calls outside the step loop, in order. */
+  consultFaults?: Fault[];
+  /** What the analysis suggests. */
+  suggestions?: ("fix" | "derived" | "captured")[];
+  /** The run is only queued at first. */
+  queued?: boolean;
+  intrusions?: Intrusion[];
+  /** What the user does each time the run stands still. After these, whatever lets it go on. */
+  decisions?: Act[];
+  /** Once the run has ended, a fork goes on from its first event in this state, or this far through its log. */
+  forkAt?: string | number;
+  /** Later runs of the same task on the same store. */
+  sequels?: Scenario[];
+  /** Events from one checkpoint to the next. */
+  checkpointEvery?: number;
+}

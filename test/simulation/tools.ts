@@ -1,0 +1,70 @@
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { findEvent } from "../../src/store/events.js";
+import type { ToolContext, ToolDefinition } from "../../src/tools/define.js";
+import { FatalToolError } from "../../src/tools/tool.js";
+import type { Process } from "./process.js";
+
+/** One time that a tool began, as the world saw it. */
+export interface Entry {
+  run: string;
+  tool: string;
+  token: string;
+  words: string[];
+  key: string;
+  /** It got as far as its side effect. */
+  acted: boolean;
+}
+
+const input = z.object({ token: z.string(), words: z.array(z.string()) });
+type Input = z.infer<typeof input>;
+
+export const TOOLS = {
+  look: { effect: "read" },
+  put: { effect: "idempotent" },
+  refund: { effect: "idempotent", key: ({ token }: Input) => token },
+  pay: { effect: "unsafe" },
+  shred: { effect: "unsafe", writesFiles: true },
+} as const;
+
+/** Only the tools that the scenario calls, since each costs every new process some time. */
+export function toolsFor(process: Process): ToolDefinition<Input>[] {
+  const { world } = process;
+  return world.toolNames.map((name) => ({
+    name,
+    description: `A tool whose effect is ${TOOLS[name].effect}.`,
+    input,
+    ...TOOLS[name],
+    async approval({ words }) {
+      await world.reach(process, "in approval rule");
+      return words.includes("ask");
+    },
+    run: (given, context) => run(process, name, given, context),
+  }));
+}
+
+async function run(process: Process, tool: string, { token, words }: Input, context: ToolContext) {
+  const { world } = process;
+  const { runId, callId, idempotencyKey, workspace, signal } = context;
+  process.expectAlive();
+  const entry = { run: runId, tool, token, words, key: idempotencyKey, acted: false };
+  world.ledger.push(entry);
+  if (!(await findEvent(world.store, runId, "tool.started", `{"call":"${callId}",`))) {
+    world.violate("start is durable", `${tool} began as ${callId} before its tool.started was committed.`);
+  }
+  await world.reach(process, "before side effect");
+  signal.throwIfAborted();
+  if (words.includes("fail")) throw new Error("It did not work.");
+  if (words.includes("fatal")) throw new FatalToolError("It can never work.");
+
+  entry.acted = true;
+  if (tool === "shred" && workspace) {
+    world.changeFiles(() => {
+      rmSync(join(workspace, "old"), { recursive: true, force: true });
+      writeFileSync(join(workspace, "shreds.txt"), token);
+    });
+  }
+  await world.reach(process, "after side effect");
+  return words.includes("long") ? `${token} line\n`.repeat(4000) : `Did ${token}.`;
+}
