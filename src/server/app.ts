@@ -1,6 +1,8 @@
-import { type Context, Hono } from "hono";
+import { type Context, Hono, type MiddlewareHandler } from "hono";
 import { secureHeaders } from "hono/secure-headers";
 import { describeIssues, messageOf, RefoldError } from "../errors.js";
+import { healthResponse } from "../fleet/health.js";
+import type { Log } from "../fleet/log.js";
 import { parseJson } from "../text.js";
 import { limitBody, requireOwnSite, requireToken } from "./guards.js";
 import { addPage, addTicket } from "./page.js";
@@ -35,8 +37,21 @@ const headers = secureHeaders({
   xFrameOptions: "DENY",
 });
 
-export function createApp(site: Site, { token, hosts, ticket }: Access): Hono {
+function logRequests(log: Log): MiddlewareHandler {
+  return async (context, next) => {
+    const start = performance.now();
+    await next();
+    const { method, path } = context.req;
+    const durationMs = Math.round(performance.now() - start);
+    log("info", "request", { method, path, status: context.res.status, durationMs });
+  };
+}
+
+export function createApp(site: Site, { token, hosts, ticket }: Access, log?: Log): Hono {
   const app = new Hono();
+  // Probes send no token and any Host, and learn nothing of any run.
+  app.get("/health", () => healthResponse(site.runtime));
+  if (log) app.use("/v1/*", logRequests(log));
   app.use(headers, requireOwnSite(hosts), async (context, next) => {
     await next();
     context.res.headers.set("cache-control", "no-store");

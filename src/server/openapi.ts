@@ -9,6 +9,18 @@ const uri = (id: string): string => `#/components/schemas/${id}`;
 const content = (type: string, schema: unknown): Json => ({ content: { [type]: { schema } } });
 const text = { type: "string" };
 
+const health = content("application/json", {
+  type: "object",
+  properties: { status: text },
+  required: ["status"],
+});
+const HEALTH = {
+  operationId: "showHealth",
+  summary: "Whether the store answers. It is for probes, and needs no token.",
+  security: [],
+  responses: { 200: { description: "It does.", ...health }, 503: { description: "It does not.", ...health } },
+};
+
 function withoutIdentity({ $schema: _schema, $id: _id, ...schema }: Json): Json {
   return schema;
 }
@@ -52,7 +64,7 @@ function operationOf(route: Route, output: string): Json {
 export function openApiDocument(routes: Route[]): Json & { openapi: string } {
   const registry = z.registry<{ id: string }>();
   for (const [id, schema] of Object.entries(SHARED)) registry.add(schema, { id });
-  const paths: Record<string, Json> = {};
+  const paths: Record<string, Json> = { "/health": { get: HEALTH } };
   for (const route of routes) {
     const id = registry.get(route.output)?.id ?? `${route.name.replace(/^./, (c) => c.toUpperCase())}Answer`;
     if (!registry.has(route.output)) registry.add(route.output, { id });

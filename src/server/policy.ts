@@ -36,10 +36,25 @@ export function workspaceOf(policy: Policy, named = "."): string {
   );
 }
 
+async function folderOfRun({ store }: Runtime, id: string): Promise<string | undefined> {
+  return (await loadRun(store, id)).state.run.settings.workspace;
+}
+
+/** Undefined leaves the choice to the engine, which puts the fork beside its parent. */
+export async function forkFolder(
+  runtime: Runtime,
+  policy: Policy,
+  { parent, id, named }: { parent: string; id: string; named: string | undefined },
+): Promise<string | undefined> {
+  if (named !== undefined) return workspaceOf(policy, named);
+  const home = policy.bindsEveryRun ? await folderOfRun(runtime, parent) : undefined;
+  return home && workspaceOf(policy, `${home}-${id}`);
+}
+
 /** Throws unless this server may set the run's tools to work. */
-export async function expectWithinRoots({ store }: Runtime, policy: Policy, id: string): Promise<void> {
+export async function expectWithinRoots(runtime: Runtime, policy: Policy, id: string): Promise<void> {
   if (!policy.bindsEveryRun) return;
-  const { workspace } = (await loadRun(store, id)).state.run.settings;
+  const workspace = await folderOfRun(runtime, id);
   if (workspace === undefined || isUnderRoots(policy, workspace)) return;
   throw new RefoldError(
     "workspace_not_allowed",

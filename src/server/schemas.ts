@@ -24,6 +24,22 @@ export const atEvent = z.strictObject({
 });
 export const afterEvent = numeric(count.lt(2 ** 31));
 
+export const page = z.strictObject({
+  limit: numeric(z.number().int().min(1).max(500)).optional().describe("The default is 50."),
+  after: z.string().optional().describe("The `next` of the page before."),
+});
+export const PAGE_LENGTH = 50;
+
+/** `found` must hold at least one item more than the page, if there is one. */
+export function pageOf<Item>(
+  found: Item[],
+  limit: number | undefined,
+  keyOf: (item: Item) => string,
+): { items: Item[]; next: string | null } {
+  const items = found.slice(0, limit ?? PAGE_LENGTH);
+  return { items, next: found.length > items.length ? keyOf(items.at(-1) as Item) : null };
+}
+
 export const runStatus = z.enum(["queued", "running", "interrupted", "waiting", ...endStatus.options]);
 
 const wait = z.object({

@@ -9,7 +9,7 @@ const STATUSES: [RegExp, ContentfulStatusCode][] = [
   [/not_found$/, 404],
   [/^too_large$/, 413],
   [/^unsupported_media_type$/, 415],
-  [/^(unexpected|invalid_event|content_missing|store_damaged)$/, 500],
+  [/^(unexpected|invalid_event|store_damaged)$/, 500],
   [/^(engine_closed|driver_silent|store_.*)$/, 503],
 ];
 

@@ -2,8 +2,9 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existingFolder } from "../../engine/settings.js";
 import { codeOf, RefoldError } from "../../errors.js";
+import { jsonLog } from "../../fleet/log.js";
 import { createApp } from "../../server/app.js";
-import { type Listening, listen } from "../../server/listen.js";
+import { listen } from "../../server/listen.js";
 import { pagePath } from "../../server/page.js";
 import { isUnderRoots, type Policy } from "../../server/policy.js";
 import type { Site } from "../../server/route.js";
@@ -27,6 +28,8 @@ interface ServerFlags extends GlobalFlags {
   open?: boolean;
 }
 
+type Role = "serve" | "ui";
+
 const DEFAULT_PORT = 7365;
 const TOKEN_VARIABLE = "REFOLD_TOKEN";
 
@@ -37,16 +40,12 @@ function newSecret(): string {
 /** It leaves the environment before any tool is loaded, so that nothing started from here inherits it. */
 function takeToken(): string | undefined {
   const token = process.env[TOKEN_VARIABLE]?.trim() || undefined;
-  if (token === undefined) return undefined;
-  if (!/^[!-~]{16,}$/.test(token)) {
-    throw new RefoldError(
-      "invalid_input",
-      `${TOKEN_VARIABLE} must be at least 16 ASCII characters, with no space. Make one with: openssl rand -hex 24`,
-    );
-  }
-  for (const [name, value] of Object.entries(process.env))
-    if (value?.includes(token)) delete process.env[name];
-  return token;
+  delete process.env[TOKEN_VARIABLE];
+  if (token === undefined || /^[!-~]{16,}$/.test(token)) return token;
+  throw new RefoldError(
+    "invalid_input",
+    `${TOKEN_VARIABLE} must be at least 16 ASCII characters, with no space. Make one with: openssl rand -hex 24`,
+  );
 }
 
 function policyOf(flags: ServerFlags, config: Config): Policy {
@@ -62,7 +61,7 @@ function policyOf(flags: ServerFlags, config: Config): Policy {
   };
 }
 
-function runServer(flags: ServerFlags, role: "serve" | "ui"): Promise<void> {
+function runServer(flags: ServerFlags, role: Role): Promise<void> {
   const given = takeToken();
   const token = given ?? newSecret();
   const { model, baseUrl, host, port, allowHost = [] } = flags;
@@ -70,45 +69,48 @@ function runServer(flags: ServerFlags, role: "serve" | "ui"): Promise<void> {
 
   return withEngine(flags, { drives: true, options }, async (connection) => {
     const { engine, runtime, config } = connection;
-    const warn = (message: string): void => note(runtime.secrets.redact(message), "yellow");
+    runtime.secrets.add(TOKEN_VARIABLE, token);
+    const log = role === "serve" ? jsonLog(runtime) : undefined;
+    const warn = (message: string): void =>
+      log ? log("warn", message) : note(runtime.secrets.redact(message), "yellow");
     const site: Site = { engine, runtime, policy: policyOf(flags, config), warn };
     // A store that cannot be opened should stop the start, and not fail each request.
     await engine.list({ limit: 1 });
 
     const ticket = role === "ui" && flags.open && !flags.json ? newSecret() : undefined;
-    const app = createApp(site, { token, ticket, hosts: [host, ...allowHost] });
+    const app = createApp(site, { token, ticket, hosts: [host, ...allowHost] }, log);
     const server = await listen(app, host, port ?? DEFAULT_PORT).catch((error) => {
       // Each project has an inspector of its own, and no program depends on its port.
       if (role === "ui" && port === undefined && codeOf(error) === "port_taken") return listen(app, host, 0);
       throw error;
     });
     const signalled = untilSignal(connection);
+    const { url } = server;
+    const { roots } = site.policy;
+    if (!server.isLoopback)
+      warn("Other machines can connect, and the token travels unencrypted. Put TLS in front.");
+    if (log) log("info", "listening", { url, roots });
+    else note(`The inspector is up, for ${roots.join(", ")}. Ctrl-C stops it.`, "dim");
     // A service's log is no place for a token that its operator already has.
-    await announce(flags, site, server, role === "ui" || given === undefined ? token : undefined, role);
-    if (ticket) openBrowser(`${server.url}/open/${ticket}`);
+    await announce(flags, role, url, role === "ui" || given === undefined ? token : undefined);
+    if (ticket) openBrowser(`${url}/open/${ticket}`);
 
     const stopping = new AbortController();
     const waking = role === "serve" ? keepRunsGoing(site, stopping.signal) : undefined;
     await signalled;
     stopping.abort();
     await Promise.all([waking, server.close()]);
+    log?.("info", "stopped");
   });
 }
 
 async function announce(
   { json }: ServerFlags,
-  { policy }: Site,
-  { url, isLoopback }: Listening,
+  role: Role,
+  url: string,
   token: string | undefined,
-  role: "serve" | "ui",
 ): Promise<void> {
   const page = url + (token === undefined ? "/" : pagePath(token));
-  if (!isLoopback)
-    note(
-      "Warning: other machines can connect, and the token travels unencrypted. Put TLS in front.",
-      "yellow",
-    );
-  note(`Workspaces lie under ${policy.roots.join(", ")}. Ctrl-C stops the server.`, "dim");
   if (json) await printJson({ url, page, token });
   else if (role === "ui") await print(page);
   else await print(`API:       ${url}/v1\nInspector: ${page}\nToken:     ${token ?? `in ${TOKEN_VARIABLE}`}`);

@@ -3,13 +3,13 @@ import { lazily } from "../flags.js";
 
 const actions = (): Promise<typeof import("../actions/server.js")> => import("../actions/server.js");
 
-function port(text: string): number {
+export function port(text: string): number {
   if (!/^\d{1,5}$/.test(text) || Number(text) > 65_535)
     throw new InvalidArgumentError("Give a number up to 65535, or 0 for any free port.");
   return Number(text);
 }
 
-function host(text: string): string {
+export function host(text: string): string {
   // An empty host would mean every interface.
   if (text.trim() === "") throw new InvalidArgumentError("Give an address, such as 127.0.0.1.");
   return text;

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { Run } from "../../engine/run.js";
+import { newRunId } from "../../engine/start.js";
 import { jsonObject } from "../../events/shapes.js";
-import { expectAllowed, expectWithinRoots } from "../policy.js";
+import { evolutionOf, expectAllowed, expectWithinRoots, forkFolder } from "../policy.js";
 import { type Call, type Route, route } from "../route.js";
 import { runSummary, seq } from "../schemas.js";
 import { accepted, changeableOptions } from "./runs.js";
@@ -69,7 +70,23 @@ export const controlRoutes: Route[] = [
   control(
     "fork",
     "Start a new run from one of this run's events, with the files as they were.",
-    z.strictObject({ at: seq.optional().describe("The last event that the fork shares.") }),
-    ({ engine, id, input }) => engine.fork(id, input),
+    changeableOptions.extend({
+      at: seq.optional().describe("The last event to copy. The default is the last with work before it."),
+      id: z.string().optional().describe("The fork's own id."),
+      workspace: z
+        .string()
+        .min(1)
+        .optional()
+        .describe("A new or empty folder. The default is beside the parent's."),
+      message: z.string().optional().describe("Added to the conversation, as from the user."),
+      setup: z.string().optional().describe("A command that rebuilds what snapshots leave out."),
+      by,
+    }),
+    async ({ engine, runtime, policy, id: parent, input }) => {
+      expectAllowed(runtime, policy, input);
+      const { id = newRunId() } = input;
+      const workspace = await forkFolder(runtime, policy, { parent, id, named: input.workspace });
+      return engine.fork(parent, { ...input, id, workspace, evolution: evolutionOf(runtime) });
+    },
   ),
 ];

@@ -1,7 +1,9 @@
 import { z } from "zod";
+import { outputOf } from "../../engine/call-output.js";
 import { expectRun } from "../../engine/catalogue.js";
 import { loadRun } from "../../engine/load.js";
 import { sentRequest } from "../../engine/sent.js";
+import { RefoldError } from "../../errors.js";
 import { definitionsOf } from "../../state/charts.js";
 import { type Route, route } from "../route.js";
 import { atEvent, nothing } from "../schemas.js";
@@ -17,6 +19,23 @@ export const historyRoutes: Route[] = [
     async handle({ runtime, id, input }) {
       await expectRun(runtime.store, id);
       return { request: await sentRequest(runtime, id, input.at) };
+    },
+  }),
+  route({
+    name: "showOutput",
+    method: "get",
+    path: "/v1/runs/{id}/output",
+    summary: "All that is kept of a call's output, of which its event may hold only the head and tail.",
+    input: z.strictObject({ call: z.string().describe("The call's id.") }),
+    output: z.object({ text: z.string() }),
+    async handle({ runtime, id, input: { call } }) {
+      await expectRun(runtime.store, id);
+      const text = await outputOf(runtime.store, id, call);
+      if (text !== undefined) return { text };
+      throw new RefoldError(
+        "call_not_found",
+        `Run ${id} has no finished call ${call}. Its toolCalls list them.`,
+      );
     },
   }),
   route({

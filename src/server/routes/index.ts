@@ -4,8 +4,10 @@ import { type Route, route } from "../route.js";
 import { nothing } from "../schemas.js";
 import { controlRoutes } from "./control.js";
 import { eventsRoute } from "./events.js";
+import { fileRoutes } from "./files.js";
 import { historyRoutes } from "./history.js";
 import { runRoutes } from "./runs.js";
+import { skillRoutes } from "./skills.js";
 
 /** The whole API. A route, once released, stays for good. */
 export const ROUTES: Route[] = [
@@ -13,6 +15,8 @@ export const ROUTES: Route[] = [
   ...controlRoutes,
   eventsRoute,
   ...historyRoutes,
+  ...fileRoutes,
+  ...skillRoutes,
   route({
     name: "showOpenApi",
     method: "get",

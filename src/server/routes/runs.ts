@@ -2,13 +2,14 @@ import { z } from "zod";
 import { expectRun } from "../../engine/catalogue.js";
 import { isRunId } from "../../engine/load.js";
 import { type Run, showRun } from "../../engine/run.js";
+import type { Runtime } from "../../engine/runtime.js";
 import { messageOf } from "../../errors.js";
 import { runOptions } from "../../events/settings.js";
 import type { RunSummary } from "../../state/result.js";
 import { readRun } from "../../store/runs.js";
 import { evolutionOf, expectAllowed, expectWithinRoots, workspaceOf } from "../policy.js";
 import { type Route, route, type Site } from "../route.js";
-import { atEvent, numeric, runResult, runStatus, runSummary } from "../schemas.js";
+import { atEvent, nothing, PAGE_LENGTH, page, pageOf, runResult, runStatus, runSummary } from "../schemas.js";
 
 /** A list of what is let in, so that an option added to the engine stays out until it is judged safe. */
 export const changeableOptions = runOptions.pick({
@@ -32,13 +33,18 @@ const startingOptions = runOptions.pick({
   verify: true,
 });
 
-/** The answer to every POST: the run as it stands once the request is durable. */
-export async function accepted({ runtime, warn }: Site, { id }: Run): Promise<RunSummary> {
-  const { store, drivers } = runtime;
-  drivers.shiftOf(id)?.done.catch((error) => warn(`Run ${id} broke off: ${messageOf(error)}`));
-  const driven = await store.backend.isHeld(id);
+async function summaryNow({ store }: Runtime, id: string): Promise<RunSummary> {
+  // Asked before and after, so that a run which ends or is taken up meanwhile is not called interrupted.
+  const wasDriven = isRunId(id) && (await store.backend.isHeld(id));
   const summary = await expectRun(store, id);
-  return summary.status === "running" && !driven ? { ...summary, status: "interrupted" } : summary;
+  const abandoned = summary.status === "running" && !wasDriven && !(await store.backend.isHeld(id));
+  return abandoned ? { ...summary, status: "interrupted" } : summary;
+}
+
+/** The answer to every POST: the run as it stands once the request is durable. */
+export function accepted({ runtime, warn }: Site, { id }: Run): Promise<RunSummary> {
+  runtime.drivers.shiftOf(id)?.done.catch((error) => warn(`Run ${id} broke off: ${messageOf(error)}`));
+  return summaryNow(runtime, id);
 }
 
 export const runRoutes: Route[] = [
@@ -70,17 +76,18 @@ export const runRoutes: Route[] = [
     method: "get",
     path: "/v1/runs",
     summary: "List runs, newest first.",
-    input: z.strictObject({
+    input: page.extend({
       status: runStatus.optional(),
       search: z.string().optional().describe("Part of the id or the task, in any case."),
-      limit: numeric(z.number().int().min(1).max(500)).optional().describe("The default is 50."),
-      after: z.string().optional().describe("The `next` of the page before."),
     }),
     output: z.object({ runs: z.array(runSummary), next: z.string().nullable() }),
-    async handle({ engine, input: { limit = 50, ...filter } }) {
-      const found = await engine.list({ ...filter, limit: limit + 1 });
-      const runs = found.slice(0, limit);
-      return { runs, next: found.length > limit ? (runs.at(-1)?.id ?? null) : null };
+    async handle({ engine, input: { limit = PAGE_LENGTH, ...filter } }) {
+      const { items, next } = pageOf(
+        await engine.list({ ...filter, limit: limit + 1 }),
+        limit,
+        ({ id }) => id,
+      );
+      return { runs: items, next };
     },
   }),
   route({
@@ -91,5 +98,14 @@ export const runRoutes: Route[] = [
     input: atEvent,
     output: runResult,
     handle: ({ runtime, id, input }) => showRun(runtime.store, id, input.at),
+  }),
+  route({
+    name: "showSummary",
+    method: "get",
+    path: "/v1/runs/{id}/summary",
+    summary: "A run's line in the list. It costs the same however long the run is, so poll this one.",
+    input: nothing,
+    output: runSummary,
+    handle: ({ runtime, id }) => summaryNow(runtime, id),
   }),
 ];

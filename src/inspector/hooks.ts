@@ -1,0 +1,86 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+import { type ApiError, get } from "./api.js";
+
+export interface Fetched<Answer> {
+  /** The latest answer. While `stale`, it is to the path that was asked for before. */
+  value?: Answer;
+  error?: ApiError;
+  stale: boolean;
+}
+
+interface FetchOptions {
+  /** Ask again after this long, while the page is in view. */
+  everyMs?: number;
+  /** Wait this long first, so that scrubbing and typing do not ask at every move. */
+  settleMs?: number;
+}
+
+/** Makes everything that is polled ask again now. */
+export function refresh(): void {
+  dispatchEvent(new Event("refresh"));
+}
+
+export function useListener<Heard extends Event>(type: string, listener: (event: Heard) => void): void {
+  const latest = useRef(listener);
+  latest.current = listener;
+  useEffect(() => {
+    const listen = (event: Event): void => latest.current(event as Heard);
+    addEventListener(type, listen);
+    return () => removeEventListener(type, listen);
+  }, [type]);
+}
+
+/** With no path, it asks nothing. */
+export function useFetched<Answer>(
+  path: string | undefined,
+  { everyMs, settleMs = 0 }: FetchOptions = {},
+): Fetched<Answer> {
+  const [last, setLast] = useState<{ path?: string; value?: Answer; error?: ApiError }>({});
+  const [round, setRound] = useState(0);
+  useListener("refresh", () => everyMs && setRound(round + 1));
+  useEffect(() => {
+    if (path === undefined) return;
+    const left = new AbortController();
+    const ask = async (isRepeat: boolean): Promise<void> => {
+      if (!isRepeat || !document.hidden) {
+        const got = await get<Answer>(path, left.signal).then(
+          (value) => ({ value }),
+          (error: ApiError) => ({ error }),
+        );
+        if (left.signal.aborted) return;
+        setLast((before) => ({ path, value: before.path === path ? before.value : undefined, ...got }));
+      }
+      if (everyMs) timer = setTimeout(ask, everyMs, true);
+    };
+    let timer = setTimeout(ask, last.path === undefined ? 0 : settleMs, false);
+    return () => {
+      clearTimeout(timer);
+      left.abort();
+    };
+  }, [path, everyMs, round]);
+  return { value: last.value, error: last.error, stale: last.path !== path };
+}
+
+export interface Sending {
+  busy: boolean;
+  error?: ApiError;
+  send(work: () => Promise<unknown>): void;
+}
+
+/** The state of a button's request. */
+export function useSending(): Sending {
+  const [state, setState] = useState<Omit<Sending, "send">>({ busy: false });
+  return {
+    ...state,
+    send(work) {
+      if (state.busy) return;
+      setState({ busy: true });
+      work()
+        .then(
+          () => setState({ busy: false }),
+          (error: ApiError) => setState({ busy: false, error }),
+        )
+        .then(refresh);
+    },
+  };
+}

@@ -1,0 +1,123 @@
+import type { EventType, RunEvent } from "../../events/index.js";
+import { describeEvent } from "../../state/describe.js";
+import { plural } from "../../text.js";
+import type { Tone } from "../format.js";
+import type { Call, Step, Steps } from "./steps.js";
+
+/** A row of the transcript. Its text is made only when it comes into view. */
+export type Entry =
+  | { kind: "turn"; seq: number; step: Step }
+  | { kind: "call"; seq: number; call: Call }
+  | { kind: "user" | "notice"; seq: number; title: string; tone: Tone; text(): string };
+
+const PHASES: Record<string, string> = {
+  toolsOnly: "Tools only",
+  phase1: "Phase 1",
+  phase2: "Phase 2",
+  analyzing: "Analysis",
+};
+
+export function phaseTitle(name: string): string {
+  return PHASES[name] ?? name;
+}
+
+const NOTICES: Partial<Record<EventType, [title: string, tone: Tone]>> = {
+  "note.added": ["Note to the model", "plain"],
+  "model.failed": ["Attempt failed", "bad"],
+  "model.switched": ["Model switched", "plain"],
+  "turn.abandoned": ["Turn abandoned", "bad"],
+  "context.compacted": ["Context compacted", "plain"],
+  "limit.reached": ["Limit reached", "warn"],
+  "budget.spent": ["Budget spent", "warn"],
+  "settings.changed": ["Settings changed", "plain"],
+  "run.cancelled": ["Cancelled", "warn"],
+  "run.timedOut": ["Timed out", "warn"],
+  "run.forked": ["Forked", "busy"],
+};
+
+function noticeOf(event: RunEvent): [title: string, tone: Tone, text?: string] | undefined {
+  switch (event.type) {
+    case "skills.selected":
+      return event.data.skills.length > 0 ? ["Skills selected", "plain"] : undefined;
+    case "phase.started":
+      return event.data.phase === "toolsOnly"
+        ? undefined
+        : [`${phaseTitle(event.data.phase)} begins`, "plain", ""];
+    case "phase.ended":
+      return event.data.error ? [`Phase ${event.data.status}`, "warn", event.data.error.message] : undefined;
+    case "verification.finished":
+      return event.data.passed ? ["Verified", "good", ""] : ["Verification failed", "bad", event.data.output];
+    case "skill.evolved":
+      return [
+        "Skill written",
+        "busy",
+        `${event.data.skill.name}: ${event.data.skill.origin}, ${event.data.skill.status}`,
+      ];
+    case "workspace.restored": {
+      const { skipped, restored = [], removed = [] } = event.data;
+      return [
+        "Cleanup",
+        "plain",
+        skipped ?? `Restored ${plural(restored.length, "path")}, and removed ${removed.length}.`,
+      ];
+    }
+    case "run.finalized":
+      return [
+        `Outcome: ${event.data.status}`,
+        event.data.status === "success" ? "good" : "warn",
+        event.data.error?.message ?? event.data.answer ?? "",
+      ];
+    default:
+      return NOTICES[event.type];
+  }
+}
+
+/** The row that an event begins, if any. `steps` has seen the event already. */
+export function entryOf(event: RunEvent, steps: Steps, abandoned: boolean): Entry | undefined {
+  const { seq } = event;
+  const step = steps.all.at(-1);
+  if (abandoned)
+    return {
+      kind: "notice",
+      seq,
+      title: "Crashed or stopped",
+      tone: "bad",
+      text: () => "Another process took the run up.",
+    };
+  if (event.type === "run.started")
+    return { kind: "user", seq, title: "Task", tone: "plain", text: () => event.data.task };
+  if (event.type === "run.steered")
+    return {
+      kind: "user",
+      seq,
+      title: `Message from ${event.data.by}`,
+      tone: "plain",
+      text: () => event.data.text,
+    };
+  // A turn's row stands at the attempt that is answered, so that it follows the rows of those that failed.
+  if (event.type === "model.requested" && step) return { kind: "turn", seq, step };
+
+  const call = "call" in event.data ? steps.calls.get(event.data.call) : undefined;
+  if (call)
+    return (call.asked ?? call.started ?? call.finished) === event && !hasRow(call, seq)
+      ? { kind: "call", seq, call }
+      : undefined;
+
+  const [title, tone = "plain", text] = noticeOf(event) ?? [];
+  return title === undefined
+    ? undefined
+    : { kind: "notice", seq, title, tone, text: () => text ?? describeEvent(event, 2000) };
+}
+
+/** A call whose outcome a crash hid is asked about after it has started. */
+function hasRow({ started }: Call, seq: number): boolean {
+  return started !== undefined && started.seq < seq;
+}
+
+/** The event by which all of a row has happened. */
+export function endOf(entry: Entry): number {
+  if (entry.kind === "call") return entry.call.finished?.seq ?? entry.seq;
+  return entry.kind === "turn" && entry.step.requests.at(-1)?.seq === entry.seq
+    ? (entry.step.reply?.seq ?? entry.seq)
+    : entry.seq;
+}

@@ -1,0 +1,133 @@
+import type { RunEvent } from "../../events/index.js";
+import { describeCall } from "../../state/describe.js";
+import type { Steps } from "./steps.js";
+
+export const SPAN_KINDS = {
+  model: "Model",
+  tool: "Tools",
+  retry: "Retries",
+  wait: "Waiting",
+  down: "No driver",
+  files: "Snapshots",
+};
+export type SpanKind = keyof typeof SPAN_KINDS;
+
+/** A stretch of time. `to` is missing while it lasts. */
+export interface Span {
+  seq: number;
+  kind: SpanKind;
+  label: string;
+  /** Milliseconds since the run began. */
+  from: number;
+  to?: number;
+}
+
+/** What the run was doing between two events, as its machines say. */
+export interface Stretch {
+  /** What it waited for, if anything. */
+  waitsFor: string | undefined;
+  /** No process drove it, though it had work to do. */
+  abandoned: boolean;
+}
+
+/** Work that only leaves an event at its end. */
+function errandOf(event: RunEvent): [SpanKind, string] | undefined {
+  if (event.type === "model.consulted") return ["model", `${event.data.model} (${event.data.purpose})`];
+  if (event.type === "workspace.scanned") return ["files", "First snapshot"];
+  return event.type === "workspace.restored" ? ["files", "Cleanup"] : undefined;
+}
+
+/** Where a run's time went. */
+export class Spans {
+  readonly all: Span[] = [];
+  readonly totals = new Map<SpanKind, number>();
+  /** The time of the last event. */
+  now = 0;
+  readonly #open = new Map<string, Span>();
+  #origin = 0;
+  #isFallback = false;
+
+  constructor(private readonly steps: Steps) {}
+
+  add(event: RunEvent, { waitsFor, abandoned }: Stretch): void {
+    const { seq } = event;
+    const before = this.now;
+    // A fork goes on from its parent's time, however much later it was made.
+    if (seq === 1 || event.type === "run.forked") this.#origin = event.at - before;
+    this.now = Math.max(before, event.at - this.#origin);
+
+    if (abandoned) this.#gap(seq, before, "Crashed or stopped");
+    if (event.type === "run.slept")
+      this.#gap(seq, Math.max(before, this.now - event.data.ms), "Machine asleep");
+    if (event.type === "run.forked" || event.type === "phase.ended")
+      for (const key of this.#open.keys()) this.#close(key);
+    const errand = errandOf(event);
+    if (errand) this.#whole(seq, before, ...errand);
+
+    if (waitsFor === undefined) this.#close("wait");
+    this.#followModel(event, waitsFor);
+    this.#followTools(event);
+    if (waitsFor !== undefined && !this.#open.has("wait"))
+      this.#begin("wait", seq, "wait", `Waiting: ${waitsFor}`);
+  }
+
+  #followModel(event: RunEvent, waitsFor: string | undefined): void {
+    const { seq } = event;
+    const turn = event.state["model-call"];
+    if (event.type === "model.requested") {
+      this.#close("pause");
+      this.#begin("model", seq, "model", `${event.data.model}${this.#isFallback ? " (fallback)" : ""}`);
+    } else if (event.type === "model.failed") {
+      const attempt = this.#open.get("model");
+      if (attempt) Object.assign(attempt, { kind: "retry", label: `${attempt.label}: ${event.data.kind}` });
+      this.#close("model");
+      this.#isFallback ||= turn === "nextModel";
+      if (!waitsFor && (turn === "backingOff" || turn === "ridingOut"))
+        this.#begin("pause", seq, "retry", "Backing off");
+    } else if (turn === undefined || event.type === "model.replied" || event.type === "model.switched") {
+      this.#close("model");
+      this.#close("pause");
+      this.#isFallback = false;
+    }
+  }
+
+  #followTools(event: RunEvent): void {
+    const { seq } = event;
+    if (event.type === "tool.started") {
+      const label = describeCall(event.data.tool, this.steps.calls.get(event.data.call)?.arguments ?? {});
+      this.#begin(`call ${event.data.call}`, seq, "tool", label);
+    }
+    if (event.type === "tool.finished" || event.type === "approval.requested")
+      this.#close(`call ${event.data.call}`);
+    if (event.type === "verification.started") this.#begin("verify", seq, "tool", "Verify");
+    if (event.type === "verification.finished") this.#close("verify");
+  }
+
+  /** What was under way stops at the gap, and goes on after it. */
+  #gap(seq: number, from: number, label: string): void {
+    const broken = [...this.#open];
+    for (const [key] of broken) this.#close(key, from);
+    this.#whole(seq, from, "down", label);
+    for (const [key, span] of broken) this.#begin(key, seq, span.kind, span.label);
+  }
+
+  #whole(seq: number, from: number, kind: SpanKind, label: string): void {
+    this.#begin("whole", seq, kind, label, from);
+    this.#close("whole");
+  }
+
+  #begin(key: string, seq: number, kind: SpanKind, label: string, from = this.now): void {
+    this.#close(key);
+    const span = { seq, kind, label, from };
+    this.all.push(span);
+    this.#open.set(key, span);
+  }
+
+  #close(key: string, to = this.now): void {
+    const span = this.#open.get(key);
+    if (!span) return;
+    this.#open.delete(key);
+    span.to = to;
+    this.totals.set(span.kind, (this.totals.get(span.kind) ?? 0) + to - span.from);
+  }
+}

@@ -1,0 +1,9 @@
+import { render } from "preact";
+import { App } from "./app.js";
+import "./styles/base.css";
+import "./styles/parts.css";
+import "./styles/pages.css";
+import "./styles/run.css";
+import "./styles/chart.css";
+
+render(<App />, document.body.appendChild(document.createElement("div")));

@@ -1,0 +1,127 @@
+import type { VNode } from "preact";
+import { inert } from "../../inert.js";
+import type { RunSummary } from "../../state/result.js";
+import { oneLine, plural } from "../../text.js";
+import { runPath, withQuery } from "../api.js";
+import { ago } from "../format.js";
+import { useFetched } from "../hooks.js";
+import { Choice, Empty, Loading, Status, Trouble } from "../parts/basics.js";
+import { Icon } from "../parts/icon.js";
+import { Needs } from "../parts/needs.js";
+import { type Place, useTitle } from "../place.js";
+
+interface Page {
+  runs: RunSummary[];
+  next: string | null;
+}
+
+const POLL_MS = 1000;
+const FILTERS = {
+  "": "All",
+  running: "Running",
+  waiting: "Waiting",
+  interrupted: "Interrupted",
+  queued: "Queued",
+  success: "Success",
+  incomplete: "Incomplete",
+  failed: "Failed",
+  cancelled: "Cancelled",
+};
+
+function Waiting(): VNode | null {
+  const { value } = useFetched<Page>(withQuery("/runs", { status: "waiting" }), { everyMs: POLL_MS });
+  const runs = value?.runs ?? [];
+  useTitle(runs.length > 0 ? `(${runs.length}) Runs` : "Runs");
+  if (runs.length === 0) return null;
+  return (
+    <section class="waiting" aria-label="Waiting for you">
+      <h2>Waiting for you</h2>
+      {/* Oldest first, so that a new card does not push another under the pointer. */}
+      {runs.toReversed().map((run) => (
+        <Needs key={run.id} run={run}>
+          <a href={`#${runPath(run.id)}`}>{inert(oneLine(run.task, 90))}</a>
+        </Needs>
+      ))}
+      {value?.next && <p class="note">Older runs wait too. The Waiting filter lists them all.</p>}
+    </section>
+  );
+}
+
+function RunLine({ run }: { run: RunSummary }): VNode {
+  return (
+    <li>
+      <a href={`#${runPath(run.id)}`}>
+        <Status status={run.status} />
+        <div>
+          <b>{inert(oneLine(run.task, 200))}</b>
+          <p class="meta">
+            <code>{run.id}</code>
+            <span>{inert(run.model)}</span>
+            {run.forkedFrom && (
+              <span>
+                <Icon name="fork" /> fork of {run.forkedFrom.id}
+              </span>
+            )}
+          </p>
+        </div>
+        <small>{plural(run.steps, "step")}</small>
+        <small title={new Date(run.startedAt).toLocaleString()}>{ago(run.startedAt)}</small>
+      </a>
+    </li>
+  );
+}
+
+export function RunsPage({ place: { query, adjust } }: { place: Place }): VNode {
+  const { status = "", search = "", after } = query;
+  const { value, error } = useFetched<Page>(withQuery("/runs", { status, search, after }), {
+    everyMs: POLL_MS,
+    settleMs: 100,
+  });
+  const page = (after?: string): string => `#${withQuery("/", { status, search, after })}`;
+  return (
+    <div class="page">
+      <Waiting />
+      <header class="toolbar">
+        <h1>Runs</h1>
+        <input
+          type="search"
+          aria-label="Search runs"
+          placeholder="Search tasks and ids"
+          value={search}
+          onInput={(event) => adjust({ search: event.currentTarget.value, after: undefined })}
+        />
+      </header>
+      <Choice
+        label="Status"
+        look="chips"
+        options={FILTERS}
+        chosen={status}
+        choose={(status) => adjust({ status, after: undefined })}
+      />
+      <Trouble error={error} />
+      {!value && !error && <Loading />}
+      {value?.runs.length === 0 &&
+        (status || search || after ? (
+          <Empty title="No run matches">
+            <a href="#/">Show all runs</a>
+          </Empty>
+        ) : (
+          <Empty title="No runs yet">
+            <p>Start one in a terminal, in this project. It will show here at once.</p>
+            <pre class="code">refold run "fix the failing test"</pre>
+          </Empty>
+        ))}
+      {value && value.runs.length > 0 && (
+        <ul class="lines" aria-label="Runs">
+          {value.runs.map((run) => (
+            <RunLine key={run.id} run={run} />
+          ))}
+        </ul>
+      )}
+      <nav class="pager" aria-label="Pages">
+        {after && <a href={page()}>Newest</a>}
+        {value?.next && <a href={page(value.next)}>Older</a>}
+      </nav>
+    </div>
+  );
+}

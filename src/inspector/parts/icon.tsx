@@ -1,0 +1,24 @@
+import type { VNode } from "preact";
+
+const PATHS = {
+  first: "M4 3v10M12 3 7 8l5 5",
+  back: "M10 3 5 8l5 5",
+  forward: "m6 3 5 5-5 5",
+  last: "M12 3v10M4 3l5 5-5 5",
+  theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2v12M8 5h5M8 8h6M8 11h5",
+  fork: "M4 2v12M12 2v2.5c0 3-8 2-8 6",
+  user: "M8 2.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5M3 13.5c1-4.5 9-4.5 10 0",
+  turn: "M2.5 3h11v8H7l-3 2.5V11H2.5z",
+  call: "m3 4 4 4-4 4M9 12h4",
+  notice: "M8 6a2 2 0 1 0 0 4 2 2 0 0 0 0-4",
+};
+
+export type IconName = keyof typeof PATHS;
+
+export function Icon({ name }: { name: IconName }): VNode {
+  return (
+    <svg class="icon" viewBox="0 0 16 16" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
+  );
+}

@@ -1,0 +1,35 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { inert } from "../../inert.js";
+import { number } from "../format.js";
+
+const SHOWN_LINES = 400;
+const KINDS: Record<string, string> = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
+
+/** The lines of one file's unified diff, without its header. */
+export function hunksOf(patch: string): string[] {
+  const start = patch.search(/^@@ /m);
+  return start < 0 ? [] : patch.slice(start).replace(/\n$/, "").split("\n");
+}
+
+export function Patch({ patch }: { patch: string }): VNode {
+  const [opened, setOpened] = useState<string>();
+  const lines = hunksOf(patch);
+  const shown = opened === patch ? lines : lines.slice(0, SHOWN_LINES);
+  return (
+    <>
+      <pre class="patch">
+        {shown.map((line, index) => (
+          <div key={index} class={KINDS[line.charAt(0)]}>
+            {inert(line.replace(/\r$/, ""))}
+          </div>
+        ))}
+      </pre>
+      {shown.length < lines.length && (
+        <button type="button" class="link" onClick={() => setOpened(patch)}>
+          Show all {number(lines.length)} lines
+        </button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,74 @@
+import type { VNode } from "preact";
+import type { FileDiff } from "../../engine/files-at.js";
+import { inert } from "../../inert.js";
+import { plural } from "../../text.js";
+import { runPath } from "../api.js";
+import { toneOf } from "../format.js";
+import { useFetched } from "../hooks.js";
+import type { RunLog } from "../log/log.js";
+import { itemAt } from "../log/search.js";
+import { Fold, Loading, Trouble } from "../parts/basics.js";
+import { hunksOf, Patch } from "../parts/patch.js";
+
+export const SETTLE_MS = 120;
+const OPEN_FILES = 5;
+const SHOWN_FILES = 300;
+
+function FileChange({ file: { path, change, patch }, open }: { file: FileDiff; open: boolean }): VNode {
+  const lines = hunksOf(patch ?? "");
+  const count = (sign: string): number => lines.filter((line) => line.startsWith(sign)).length;
+  const summary = (
+    <>
+      <code>{inert(path)}</code> <small class={toneOf(change)}>{change}</small>
+      {lines.length > 0 && (
+        <small class="counts">
+          <span class="good">+{count("+")}</span> <span class="bad">−{count("-")}</span>
+        </small>
+      )}
+    </>
+  );
+  return (
+    <Fold summary={summary} open={open}>
+      {patch && lines.length > 0 ? (
+        <Patch patch={patch} />
+      ) : (
+        <p class="note">
+          No lines to show: it is binary, large, empty or left out of snapshots, or only its mode changed.
+        </p>
+      )}
+    </Fold>
+  );
+}
+
+interface ChangesProps {
+  log: RunLog;
+  /** The two events whose files are compared. */
+  after: number;
+  at: number;
+  /** What to say if they are the same. */
+  none?: string;
+}
+
+export function Changes({ log, after, at, none }: ChangesProps): VNode | null {
+  // By snapshot and not by event, so that scrubbing asks again only where the files differ.
+  const from = itemAt(log.snapshots, after) ?? log.snapshots[0];
+  const to = itemAt(log.snapshots, at);
+  const path =
+    from && to && from.digest !== to.digest
+      ? runPath(log.id, "diff", { from: from.seq, at: to.seq })
+      : undefined;
+  const { value, error, stale } = useFetched<{ files: FileDiff[] }>(path, { settleMs: SETTLE_MS });
+  // A folder's coming and going shows in the paths of its files.
+  const files = value?.files.filter(({ kind }) => kind !== "folder");
+  if (path === undefined || (!stale && files?.length === 0)) return none ? <p class="note">{none}</p> : null;
+  if (!files) return error && !stale ? <Trouble error={error} /> : <Loading />;
+  const hidden = files.length - SHOWN_FILES;
+  return (
+    <div class="changes" aria-busy={stale}>
+      {files.slice(0, SHOWN_FILES).map((file, index) => (
+        <FileChange key={file.path} file={file} open={index < OPEN_FILES} />
+      ))}
+      {hidden > 0 && <p class="note">And {plural(hidden, "more file")}. refold diff prints them all.</p>}
+    </div>
+  );
+}

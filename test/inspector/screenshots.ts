@@ -1,0 +1,47 @@
+/** Usage: npx tsx test/inspector/screenshots.ts FOLDER. Takes every view in light, dark and a narrow window. */
+import { join } from "node:path";
+import { showcase } from "./showcase.js";
+import { onStage } from "./stage.js";
+
+const [folder] = process.argv.slice(2);
+if (!folder) throw new Error("Name a folder for the pictures.");
+
+const LOOKS = {
+  light: { colorScheme: "light", viewport: { width: 1440, height: 880 } },
+  dark: { colorScheme: "dark", viewport: { width: 1440, height: 880 } },
+  narrow: { colorScheme: "light", viewport: { width: 400, height: 800 } },
+};
+
+await onStage(showcase, async ({ browser, url, signedIn, server, edited }) => {
+  server.close();
+  const run = `/runs/cart-total?at=${edited}`;
+  const views = {
+    runs: "/",
+    run,
+    waterfall: `/runs/cart-total?list=waterfall&chart=run&detail=files`,
+    request: `/runs/cart-total?at=${edited - 7}&list=events&chart=model-call&detail=request`,
+    approval: "/runs/release?detail=event",
+    compare: "/runs/cart-total-2/compare",
+    skills: "/skills",
+    skill: "/skills/fix-tests",
+    missing: "/runs/nope",
+    fork: run,
+  };
+  for (const [look, options] of Object.entries(LOOKS)) {
+    const page = await browser.newPage(options);
+    const shoot = async (name) => {
+      await page.waitForTimeout(700);
+      await page.locator(".loading").first().waitFor({ state: "detached" });
+      await page.screenshot({ path: join(folder, `${name}-${look}.png`), fullPage: true });
+    };
+    await page.goto(url);
+    await shoot("locked");
+    await page.goto(signedIn);
+    for (const [name, hash] of Object.entries(views)) {
+      await page.goto(`${url}/#${hash}`);
+      if (name === "fork") await page.getByRole("button", { name: "Fork from here" }).click();
+      await shoot(name);
+    }
+    await page.close();
+  }
+});
