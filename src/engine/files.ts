@@ -82,8 +82,13 @@ async function takeStock(work: Work, root: string, scanner: Scanner): Promise<st
 
 async function scan(work: Work, scanner: Scanner): Promise<string> {
   scanners.delete(work.journal);
+  // A first snapshot can take long, and the run can do without it. One after a call must be taken.
+  const mayStop = !work.journal.state.files.first;
   const taken = await storing(work, (writer) =>
-    scanner.snapshot((digest, content) => writer.put(digest, content)),
+    scanner.snapshot((digest, content) => {
+      if (mayStop) work.signal.throwIfAborted();
+      return writer.put(digest, content);
+    }),
   );
   scanners.set(work.journal, { scanner, snapshot: taken });
   return taken;

@@ -54,7 +54,6 @@ export class Scanner {
     root: string,
     private readonly storeFolder: string,
     readonly rules: Rules,
-    private readonly limits = SNAPSHOT_LIMITS,
   ) {
     this.#top = { name: ROOT_NAME, path: "", absolute: root };
   }
@@ -87,9 +86,9 @@ export class Scanner {
         else if (node.entry?.kind !== "unstored") tally.bytes += node.stats?.size ?? 0;
         if (!node.entry) folder.entry = undefined;
         if (!node.children?.length && ++tally.files % 256 === 0) await breathe();
-        if (tally.files > this.limits.files)
-          throw pastLimit(`${this.limits.files.toLocaleString("en")} files`);
-        if (tally.bytes > this.limits.bytes) throw pastLimit(`${this.limits.bytes / 1024 ** 3} GB`);
+        if (tally.files > SNAPSHOT_LIMITS.files)
+          throw pastLimit(`${SNAPSHOT_LIMITS.files.toLocaleString("en")} files`);
+        if (tally.bytes > SNAPSHOT_LIMITS.bytes) throw pastLimit(`${SNAPSHOT_LIMITS.bytes / 1024 ** 3} GB`);
       }
     } catch (error) {
       if (!isDenied(error)) throw error;
@@ -113,7 +112,7 @@ export class Scanner {
 
   #isLeftOut({ path, absolute }: Node, stats: Stats): boolean {
     const isStorable = stats.isFile()
-      ? stats.size <= this.limits.fileBytes
+      ? stats.size <= SNAPSHOT_LIMITS.fileBytes
       : stats.isDirectory() || stats.isSymbolicLink();
     return (
       !isStorable ||

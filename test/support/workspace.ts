@@ -1,7 +1,9 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { onTestFinished } from "vitest";
 import { z } from "zod";
 import { defineTool } from "../../src/index.js";
 import { scriptedModel } from "../../src/models/scripted.js";
+import { SNAPSHOT_LIMITS } from "../../src/workspace/scanner.js";
 import { call, done, eventsOf, testEngine } from "./engine.js";
 import { folder } from "./files.js";
 
@@ -74,3 +76,10 @@ export async function fallBack(workspace, replies, more = {}, internals = {}) {
 }
 
 export const reportOf = async (run) => (await eventsOf(run, "workspace.restored"))[0]?.data;
+
+/** Lowers the limits of snapshots until the test ends. */
+export function withLimits(limits) {
+  const usual = { ...SNAPSHOT_LIMITS };
+  Object.assign(SNAPSHOT_LIMITS, limits);
+  onTestFinished(() => void Object.assign(SNAPSHOT_LIMITS, usual));
+}
