@@ -22,10 +22,10 @@ export const NO_TURN: ToolResult = {
 export async function takeTurn({ runtime, journal, signal }: Work): Promise<(() => void) | undefined> {
   const root = journal.state.run.settings.workspace;
   if (root === undefined) return () => {};
-  const release = tryTurn(root);
+  const release = await tryTurn(runtime.store, root);
   if (release) return release;
   await journal.commit();
-  return awaitTurn(root, runtime.clock, signal);
+  return awaitTurn(runtime.store, root, runtime.clock, signal);
 }
 
 /** Where a run's cleanup and reverts put what they take away and cannot store. */
@@ -67,7 +67,8 @@ export async function scanWorkspace(work: Work): Promise<void> {
 
 async function takeStock(work: Work, root: string, scanner: Scanner): Promise<string | null> {
   const { journal } = work;
-  await journal.commit();
+  // A run that is being submitted must not exist without its first snapshot.
+  if (journal.state.run.epoch > 0) await journal.commit();
   const head = await gitHead(root);
   try {
     const taken = await scan(work, scanner);

@@ -28,10 +28,15 @@ export async function storing<T>(
       // There must be a next commit, even if the caller is stopped before it records anything.
       journal.attach(sql("SELECT 1"));
       journal.whenDurable(() => {
-        if (held.get(journal.stream) !== mine) return;
-        held.delete(journal.stream);
-        mine?.release().catch(() => {});
+        if (held.get(journal.stream) === mine) void stopStoring(store, journal.stream);
       });
     }
   }
+}
+
+/** Lets prunes in again, once the run's content is named or its driver has broken off. It never fails. */
+export async function stopStoring(store: Store, id: string): Promise<void> {
+  const hold = holds.get(store)?.get(id);
+  holds.get(store)?.delete(id);
+  await hold?.release().catch(() => {});
 }

@@ -86,6 +86,12 @@ export class Trees {
     return entry?.kind === "folder" ? this.#listing(entry.ref) : new Map();
   }
 
+  async at(snapshot: string, path: string): Promise<Entry | undefined> {
+    let entry: Entry | undefined = await this.root(snapshot);
+    for (const name of path.split("/").filter(Boolean)) entry = (await this.children(entry)).get(name);
+    return entry;
+  }
+
   /** Parents come before what is in them. */
   async *changes(before: Entry | undefined, after: Entry | undefined, path = ""): AsyncGenerator<Change> {
     const isSameFolder = before?.kind === "folder" && after?.kind === "folder" && before.mode === after.mode;

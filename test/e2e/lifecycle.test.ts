@@ -81,7 +81,7 @@ test("a skill that fails is cleaned up after, through a kill -9, and phase 2 doe
   });
 
   const first = start(RUN);
-  await until(() => existsSync(join(workspace, "docs/100")));
+  await until(() => server.requests.length === 3 && existsSync(join(workspace, "docs/100")));
   first.child.kill("SIGKILL");
   await first.finished;
   expect(existsSync(join(workspace, "docs/299"))).toBe(false);

@@ -2,15 +2,17 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
+import { systemClock } from "../../src/clock.js";
 import { tryTurn } from "../../src/workspace/turns.js";
-import { call, done, runTask, steps, testEngine, toolResults } from "../support/engine.js";
+import { call, done, runTask, sharedStore, steps, testEngine, toolResults } from "../support/engine.js";
 import { folder } from "../support/files.js";
 import { editor, fallBack, reportOf } from "../support/workspace.js";
 
-/** Each wait takes half a minute of its time, and none of ours. */
+/** Each short wait takes half a minute of its time, and none of ours. */
 function hastyClock() {
   let now = 1_700_000_000_000;
-  const after = (_ms, fire) => {
+  const after = (ms, fire) => {
+    if (ms > 20) return systemClock.after(ms, fire);
     const timer = setImmediate(() => {
       now += 30_000;
       fire();
@@ -38,7 +40,7 @@ test("runs in one folder take turns for each writing call", async () => {
 
 test("a call that gets no turn in 660 s fails, while reads go on", async () => {
   const workspace = folder({ a: "old" });
-  onTestFinished(tryTurn(workspace));
+  onTestFinished(await tryTurn(await sharedStore(), workspace));
   const model = steps(
     call("write_file", { path: "a", content: "new" }),
     call("read_file", { path: "a" }),
@@ -66,7 +68,7 @@ test("a cleanup that gets no turn deletes nothing, and says so", async () => {
     { onSkillFailure: "ask" },
     { clock: hastyClock() },
   );
-  onTestFinished(tryTurn(workspace));
+  onTestFinished(await tryTurn(await sharedStore(), workspace));
 
   const report = await reportOf(await engine.approve(run.id));
 

@@ -160,5 +160,7 @@ async function create(
     return detach ? undefined : journal;
   });
   if (!shift) throw taken(id);
+  // A job that is lost is made up for by the workers' sweep.
+  if (detach) await runtime.store.backend.fleet?.enqueue(id).catch(() => {});
   return { id, shift };
 }

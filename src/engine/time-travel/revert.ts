@@ -6,7 +6,7 @@ import { isUnder } from "../../workspace/names.js";
 import { restore } from "../../workspace/restore.js";
 import { Rules } from "../../workspace/rules.js";
 import { Scanner } from "../../workspace/scanner.js";
-import { type Entry, Trees } from "../../workspace/tree.js";
+import { type Entry, isSame, Trees } from "../../workspace/tree.js";
 import { awaitTurn, TURN_WAIT_SECONDS } from "../../workspace/turns.js";
 import { undo } from "../../workspace/undo.js";
 import { asideFolder } from "../files.js";
@@ -72,7 +72,7 @@ export async function revertRun(
     Rules.thaw(await expectContent(store, state.files.rules)),
   );
 
-  const release = await awaitTurn(root, clock, new AbortController().signal);
+  const release = await awaitTurn(store, root, clock, new AbortController().signal);
   if (!release)
     throw new RefoldError(
       "workspace_busy",
@@ -83,11 +83,18 @@ export async function revertRun(
     const current = await scanner.snapshot((digest, content, isListing) => {
       if (isListing) trees.remember(digest, content);
     });
-    const { target, conflicts: refused } = await undo(
+    const { target, conflicts } = await undo(
       trees,
       current,
       stretches.map((stretch) => ({ only, ...stretch })),
     );
+    const refused: string[] = [];
+    const originals = new Map(changed.map(({ path, before }) => [path, before]));
+    for (const path of conflicts) {
+      const isRevertedAlready =
+        originals.has(path) && isSame(await trees.at(current, path), originals.get(path));
+      if (!isRevertedAlready) refused.push(path);
+    }
     if (refused.length > 0 && !dryRun) {
       throw new RefoldError(
         "files_changed",

@@ -6,7 +6,7 @@ import type { Runtime } from "../runtime.js";
 const SHOWN_CHARS = 4000;
 const DRAIN_MS = 200;
 
-/** Runs the user's command in a fork's folder. It is no part of the run, which starts only if it succeeds. */
+/** Runs the user's command in a run's new folder. It is no part of the run, which starts only if it succeeds. */
 export async function runSetup({ secrets }: Runtime, folder: string, command: string): Promise<void> {
   const child = spawn(command, {
     shell: true,
@@ -32,6 +32,6 @@ export async function runSetup({ secrets }: Runtime, folder: string, command: st
   const tail = secrets.redact(output).slice(-SHOWN_CHARS).trimEnd();
   throw new RefoldError(
     "setup_failed",
-    `The setup command failed (${signal ?? `exit code ${code}`}), so no fork was made. Mend it, and fork again.${tail && `\n${tail}`}`,
+    `The setup command failed (${signal ?? `exit code ${code}`}), so no run was started. Mend it, and try again.${tail && `\n${tail}`}`,
   );
 }

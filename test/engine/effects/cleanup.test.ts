@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { sha256 } from "../../../src/events/stored.js";
 import { defineTool } from "../../../src/index.js";
@@ -89,7 +89,7 @@ test("what is not stored stays if it was there, under rules frozen at the start,
   const { "old.log": _lost, ...rest } = before;
   expect(treeOf(root)).toEqual(rest);
   expect(report).toMatchObject({
-    movedAside: [".env", "grows", "new.log", "sub/node_modules"],
+    movedAside: [".env", "grows", "lib/keep.log", "new.log", "sub/node_modules"],
     untouched: [".env", "node_modules", "pkg/local"],
     lost: ["old.log"],
   });
@@ -139,9 +139,10 @@ test("the verify command's changes are undone too", async () => {
   const verify = "test -e ../never || { echo 1 > a; touch report; exit 1; }";
   const { run, engine } = await fallBack(root, [done()], { verify, onSkillFailure: "ask" });
   const seen = [];
-  engine.subscribe(
+  const unsubscribe = engine.subscribe(
     ({ type }) => type === "workspace.restored" && seen.push(fs.readdirSync(root), read(root, "a")),
   );
+  onTestFinished(unsubscribe);
   expect(fs.readdirSync(root)).toEqual(["a", "report"]);
 
   await (await engine.approve(run.id)).result();
