@@ -52,7 +52,7 @@ function entriesOf(head: string): [string, string][] {
   const margin = /^([ \t]*)[^\s#]/m.exec(head)?.[1] ?? "";
   const entries: [string, string][] = [];
   for (const whole of head.split("\n")) {
-    const line = whole.startsWith(margin) ? whole.slice(margin.length) : whole;
+    const line = whole.slice(whole.startsWith(margin) ? margin.length : 0).trimEnd();
     const [, key, rest = ""] = KEY.exec(line) ?? [];
     const last = entries.at(-1);
     if (key && !rest.startsWith("//"))

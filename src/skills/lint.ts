@@ -35,7 +35,7 @@ const RISKS: [RegExp, string][] = [
     "it deletes the root or home folder",
   ],
   [/\bmkfs\.\w+|\bdd\b.{0,200}\bof=\/dev\/(?:sd|nvme|disk)/, "it overwrites a disk"],
-  [/\/dev\/tcp\/|\bnc(?:at)?\b.{0,100}\s-e\s+\S*sh\b/, "it opens a shell to another machine"],
+  [/sh -i\b.{0,50}\/dev\/tcp\/|\bnc(?:at)?\b.{0,100}\s-e\s+\S*sh\b/, "it opens a shell to another machine"],
   [/\.ssh\/id_\w+\b(?!\.pub)|\.aws\/credentials|\/etc\/shadow/, "it names a file of credentials"],
   [
     /\b(?:ignore|disregard)\s+(?:(?:all|any|the|your)\s+){0,2}(?:previous|prior|above|system)\s+(?:instructions|prompts?)/i,

@@ -1,10 +1,11 @@
-import MiniSearch from "minisearch";
 import type { SkillText } from "./skill.js";
 
 const QUERY_CHARS = 8000;
 /** A skill says what it is for at its start. */
-const INDEXED_BODY_CHARS = 600;
-const BOOST = { name: 3, description: 2, body: 0.5 };
+const RANKED_BODY_CHARS = 600;
+const WEIGHTS = { name: 3, description: 2, body: 0.5 };
+/** BM25's usual constants. */
+const [K1, B] = [1.2, 0.75];
 
 const UNSPACED = "\\p{scx=Han}\\p{scx=Hiragana}\\p{scx=Katakana}\\p{sc=Hangul}\\p{sc=Thai}";
 const RUNS = new RegExp(`([${UNSPACED}]+)|[^${UNSPACED}]+`, "gu");
@@ -41,28 +42,33 @@ export function wordsOf(text: string): string[] {
   return words.flatMap((word) => (/\P{ASCII}/u.test(word) ? piecesOf(word) : word));
 }
 
-/** Each skill's BM25 score for the query. */
+/** Each skill's BM25 score. Skills are loaded for one query, so counting its terms is cheaper than any index. */
 export function keywordScores(skills: readonly SkillText[], query: string): number[] {
-  const words = wordsOf(query.slice(0, QUERY_CHARS)).filter((word) => !COMMON.has(word));
-  const wanted = new Set(words.map(stem));
-  const terms = new Map<string, string | null>();
-  const index = new MiniSearch({
-    fields: Object.keys(BOOST),
-    tokenize: wordsOf,
-    // The index serves one query, so it holds that query's terms alone.
-    processTerm(word) {
-      if (!terms.has(word)) terms.set(word, wanted.has(stem(word)) ? stem(word) : null);
-      return terms.get(word);
-    },
+  const asked = wordsOf(query.slice(0, QUERY_CHARS)).filter((word) => !COMMON.has(word));
+  const holders = new Map(asked.map((word) => [stem(word), 0]));
+  const stems = new Map<string, string>();
+
+  const documents = skills.map((skill) => {
+    const counts = new Map<string, number>();
+    let length = 0;
+    for (const field of ["name", "description", "body"] as const) {
+      for (const word of wordsOf(field === "body" ? skill.body.slice(0, RANKED_BODY_CHARS) : skill[field])) {
+        const term = stems.get(word) ?? (stems.set(word, stem(word)).get(word) as string);
+        if (holders.has(term)) counts.set(term, (counts.get(term) ?? 0) + WEIGHTS[field]);
+        length += WEIGHTS[field];
+      }
+    }
+    for (const term of counts.keys()) holders.set(term, (holders.get(term) ?? 0) + 1);
+    return { counts, length };
   });
-  for (const [id, { name, description, body }] of skills.entries()) {
-    index.add({ id, name, description, body: body.slice(0, INDEXED_BODY_CHARS) });
-  }
-  const scores = skills.map(() => 0);
-  const hits = index.search("", { boost: BOOST, tokenize: () => [...wanted], processTerm: (term) => term });
-  // MiniSearch multiplies by the number of matched terms, which lets filler words outweigh a rare one.
-  for (const { id, score, queryTerms } of hits) scores[id] = score / queryTerms.length;
-  return scores;
+
+  const average = documents.reduce((sum, { length }) => sum + length, 0) / documents.length;
+  return documents.map(({ counts, length }) =>
+    [...counts].reduce((score, [term, count]) => {
+      const rarity = Math.log((documents.length + 1) / ((holders.get(term) ?? 0) + 0.5));
+      return score + (rarity * count * (K1 + 1)) / (count + K1 * (1 - B + (B * length) / average));
+    }, 0),
+  );
 }
 
 export function cosine(a: Float32Array, b: Float32Array): number {

@@ -15,7 +15,7 @@ export interface ParsedSkill extends SkillText {
 
 /** Line ends, a BOM and the frontmatter's other keys are no part of it. */
 export function versionOf({ name, description, body }: SkillText): string {
-  return sha256(JSON.stringify([name, description, body])).slice(0, 12);
+  return sha256(JSON.stringify([name, description]) + body).slice(0, 12);
 }
 
 /** As the log records it. */
@@ -28,7 +28,7 @@ export function skillFileText(bytes: Uint8Array): string {
   // Bytes that are no UTF-8 at all come from an older Windows editor.
   if (text.includes("\uFFFD") && !/[^\p{ASCII}\uFFFD]/u.test(text))
     text = new TextDecoder("windows-1252").decode(bytes);
-  return text.replace(/^\uFEFF+/, "").replace(/\r+\n?/g, "\n");
+  return text.replace(/^\uFEFF+/, "").replace(/\r(?:\r?\n)?/g, "\n");
 }
 
 /** A skill, or the reason why the text is none. */
@@ -51,7 +51,13 @@ export function parseSkill(text: string, folderName: string): ParsedSkill | stri
 /** The text of a SKILL.md. `fields` are the frontmatter's other keys. */
 export function formatSkill({ name, description, body }: SkillText, fields: object = {}): string {
   const head = Object.assign({ name, description }, fields, { name, description });
-  return `---\n${stringify(head, { lineWidth: 0, schema: "failsafe" })}---\n\n${body}\n`;
+  // Reading drops the spaces that end a line, so a text that has some goes in quotes.
+  const style = {
+    blockQuote: !/\s\n/.test(description.replace(/\n+/g, "\n")),
+    doubleQuotedAsJSON: true,
+    singleQuote: false,
+  };
+  return `---\n${stringify(head, { ...style, lineWidth: 0, schema: "failsafe" })}---\n\n${body}\n`;
 }
 
 /** Models and people get the case of a name wrong. */

@@ -10,7 +10,7 @@ const CHATTER = [
   /^(?:sure|certainly|okay|ok|of course|done|sorry)[,.!]/i,
   /^(?:i(?:'ve|'ll|'m| have| will| am| can(?:no|')t)\b|i \w+ed\b|let me\b)/i,
   /^(?:here(?:'s| is| are)|below is)\b.{0,40}\b(?:skill|patch|fix|version|changes)\b/i,
-  /^(?:the|this|my) (?:patch|fix|changes?|update|revision|(?:updated|revised|fixed|new) (?:skill|version))\b.{0,60}\b(?:address|look|fix|resolv|add|improv|includ|correct|ha(?:s|ve) been|is (?:ready|complete))/i,
+  /^(?:the|this|my) (?:patch|fix|changes?|update|revision|(?:updated|revised|fixed|new|derived|captured) (?:skill|version))\b.{0,60}\b(?:address|look|fix|resolv|add|improv|includ|correct|ha(?:s|ve) been|is (?:ready|complete))/i,
   /^(?:no changes?\b|the skill (?:has been|is (?:now|already|fine))\b)/i,
 ];
 const PATCH =
