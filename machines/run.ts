@@ -2,7 +2,7 @@ import { assign, setup } from "xstate";
 import type { Signal } from "../src/events/signal.js";
 
 /** Reasons for a phase to end that no skill is to blame for. */
-const NOT_THE_SKILL = ["cancelled", "timeout", "fatal_tool_error", "fatal_model_error"];
+export const NOT_THE_SKILL = ["cancelled", "timeout", "fatal_tool_error", "fatal_model_error"];
 
 function skillFailed(event: Signal): event is Signal<"phase.ended"> {
   return (
@@ -12,10 +12,14 @@ function skillFailed(event: Signal): event is Signal<"phase.ended"> {
   );
 }
 
+function wantsAnalysis(event: Signal): boolean {
+  return event.type === "run.finalized" && event.run.settings.analyze && event.data.status !== "cancelled";
+}
+
 /** The life of a run. A state's `meta` names its effect, its child machine, or what it waits for. */
 export const runMachine = setup({
   types: {
-    context: {} as { stopped: boolean; finalized: boolean },
+    context: {} as { stopped: boolean; finalized: boolean; analyzes: boolean },
     events: {} as Signal,
   },
   guards: {
@@ -27,21 +31,23 @@ export const runMachine = setup({
     },
     mustAskToFallBack: ({ context, event }) =>
       !context.stopped && skillFailed(event) && event.run.settings.onSkillFailure !== "stop",
+    isLongWait: ({ event }) => event.type === "delivery.failed" && event.data.longWait,
     isStopped: ({ context }) => context.stopped,
     isFinalized: ({ context }) => context.finalized,
-    wantsAnalysis: ({ event }) =>
-      event.type === "run.finalized" && event.run.settings.analyze && event.data.status !== "cancelled",
+    hasAudience: ({ event }) => event.run.hasAudience,
+    wantsAnalysis: ({ event }) => wantsAnalysis(event),
+    analysisIsNext: ({ context }) => context.analyzes,
   },
   actions: {
     stop: assign({ stopped: true }),
-    finalize: assign({ finalized: true, stopped: false }),
+    finalize: assign({ finalized: true, stopped: false, analyzes: ({ event }) => wantsAnalysis(event) }),
     carryOn: () => {},
   },
 }).createMachine({
   id: "run",
-  context: { stopped: false, finalized: false },
+  context: { stopped: false, finalized: false, analyzes: false },
   initial: "preparing",
-  on: { "run.forked": { actions: "carryOn" } },
+  on: { "run.forked": { actions: "carryOn" }, "child.finished": { actions: "carryOn" } },
   states: {
     preparing: {
       description: "Takes stock of the workspace.",
@@ -115,10 +121,27 @@ export const runMachine = setup({
       meta: { effect: "finalize" },
       on: {
         "run.finalized": [
+          { guard: "hasAudience", target: "delivering", actions: "finalize" },
           { guard: "wantsAnalysis", target: "analyzing", actions: "finalize" },
           { actions: "finalize" },
         ],
         "run.ended": { guard: "isFinalized", target: "done" },
+      },
+    },
+    delivering: {
+      description: "Tells the session, the parent and the outside of the outcome.",
+      meta: { effect: "deliver" },
+      on: {
+        "run.delivered": [{ guard: "analysisIsNext", target: "analyzing" }, { target: "finalizing" }],
+        "delivery.failed": [{ guard: "isLongWait", target: "waitingDelivery" }, { target: "delivering" }],
+      },
+    },
+    waitingDelivery: {
+      description: "The delivery is tried again when it is due. A cancel gives it up.",
+      meta: { waitsFor: "delivery" },
+      on: {
+        "run.resumed": { target: "delivering" },
+        "run.cancelled": { target: "finalizing" },
       },
     },
     analyzing: {

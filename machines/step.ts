@@ -30,9 +30,9 @@ function isOpenCall({ context, event }: Input): boolean {
   return context.open.includes(callOf(event));
 }
 
-/** A message from the user that the model has not seen keeps the phase going. */
+/** A message that the model has not seen keeps the phase going, and so does a child that is still at work. */
 function completes({ context, event }: Input): boolean {
-  if (event.run.hasUnreadMessages) return false;
+  if (event.run.hasUnreadMessages || event.run.hasLiveChildren) return false;
   if (event.type === "model.replied") return event.data.final === true;
   if (event.type === "verification.finished") return event.data.passed;
   return event.type === "tool.finished" && context.claimsDone && event.data.outcome === "ok";
@@ -60,6 +60,14 @@ export const stepMachine = setup({
       event.type === "turn.abandoned" &&
       event.data.error.code === "context_overflow" &&
       context.overflows < MAX_OVERFLOWS,
+    awaitsChildren: ({ event }) => event.run.hasLiveChildren && !event.run.hasUnreadMessages,
+    startsOutside: ({ event }) =>
+      event.type === "phase.started" &&
+      event.data.phase !== "analyzing" &&
+      event.run.settings.harness !== undefined,
+    isOutside: ({ event }) => event.run.settings.harness !== undefined && !event.run.isFinalized,
+    endsOutsideAttempt: (input) =>
+      isOpenCall(input) && input.event.run.settings.harness !== undefined && !input.event.run.isFinalized,
     wasFatal: ({ context }) => context.fatal,
   },
   actions: {
@@ -78,6 +86,7 @@ export const stepMachine = setup({
           }
         : {},
     ),
+    takeAttempt: assign({ open: ({ event }) => [callOf(event)], claimsDone: true }),
     takeResult: assign(({ context, event }) => ({
       open: othersIn(context.open, event),
       asking: othersIn(context.asking, event),
@@ -102,7 +111,10 @@ export const stepMachine = setup({
       description: "The window is ready for the model.",
       meta: { effect: "beginTurn" },
       on: {
-        "phase.started": { actions: "begin" },
+        "phase.started": [
+          { guard: "startsOutside", target: "delegating", actions: "begin" },
+          { actions: "begin" },
+        ],
         "model.requested": { target: "thinking" },
         "context.exceeded": { target: "compacting" },
         "budget.spent": { target: "waitingBudget" },
@@ -115,6 +127,7 @@ export const stepMachine = setup({
       on: {
         "model.replied": [
           { guard: "hasCalls", target: "toolCalling", actions: "takeReply" },
+          { guard: "awaitsChildren", target: "waitingChildren", actions: "takeReply" },
           { guard: "needsVerifying", target: "verifying", actions: "takeReply" },
           { guard: "completes", target: "completed" },
           { target: "observing", actions: "takeReply" },
@@ -137,6 +150,7 @@ export const stepMachine = setup({
           { guard: "hasMoreCalls", actions: "takeResult" },
           { guard: "lastCallNeedsVerifying", target: "verifying", actions: "takeResult" },
           { guard: "lastCallCompletes", target: "completed", actions: "takeResult" },
+          { guard: "endsOutsideAttempt", target: "delegating", actions: "takeResult" },
           { guard: "isOpenCall", target: "observing", actions: "takeResult" },
         ],
         "approval.requested": { guard: "isOpenCall", target: "waitingApproval", actions: "ask" },
@@ -176,7 +190,11 @@ export const stepMachine = setup({
       meta: { effect: "verify" },
       on: {
         "verification.started": { target: "verifying" },
-        "verification.finished": [{ guard: "completes", target: "completed" }, { target: "observing" }],
+        "verification.finished": [
+          { guard: "completes", target: "completed" },
+          { guard: "isOutside", target: "delegating" },
+          { target: "observing" },
+        ],
       },
     },
     compacting: {
@@ -190,6 +208,23 @@ export const stepMachine = setup({
       on: {
         "run.resumed": { target: "ready" },
         "run.forked": { target: "ready" },
+      },
+    },
+    waitingChildren: {
+      description: "The model has nothing to do until a sub-agent's result comes.",
+      meta: { waitsFor: "children" },
+      on: {
+        "child.finished": { target: "observing" },
+        "run.forked": { target: "observing" },
+      },
+    },
+    delegating: {
+      description: "Hands the task to an outside harness. Its attempt runs as one unsafe call.",
+      meta: { effect: "delegate" },
+      on: {
+        "attempt.requested": { target: "toolCalling", actions: "takeAttempt" },
+        "limit.reached": { target: "incomplete" },
+        "turn.abandoned": { target: "failed" },
       },
     },
     stopping: {

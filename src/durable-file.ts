@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { closeSync, fchmodSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-export function syncPath(path: string): void {
+export function syncPath(path: string | Buffer): void {
   const fd = openSync(path, "r");
   try {
     fsyncSync(fd);

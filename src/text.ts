@@ -51,3 +51,13 @@ export function duration(ms: number): string {
     ? `${(ms / 1000).toFixed(1)} s`
     : `${Math.floor(ms / 60_000)} min ${Math.round((ms % 60_000) / 1000)} s`;
 }
+
+/** Shows control characters instead of obeying them, so that a model or a tool cannot drive the terminal. */
+export function inert(text: string): string {
+  return text
+    .replaceAll("\r\n", "\n")
+    .replace(
+      /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu,
+      (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    );
+}

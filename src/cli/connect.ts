@@ -2,6 +2,7 @@ import { resolveId } from "../engine/catalogue.js";
 import { type Engine, engineOf } from "../engine/engine.js";
 import type { EngineOptions } from "../engine/options.js";
 import { createRuntime, type Runtime } from "../engine/runtime.js";
+import { withoutPasswords } from "../store/postgres/url.js";
 import { shellQuote } from "../text.js";
 import { type Config, loadConfig, loadTools } from "./config.js";
 import type { GlobalFlags } from "./flags.js";
@@ -63,7 +64,9 @@ export async function withEngine<T>(
       flags,
       idOf: (typed) => resolveId(runtime.store, typed),
       command: (...words) =>
-        [programName(), ...[...words, ...globalArguments(flags)].map(shellQuote)].join(" "),
+        [programName(), ...[...words, ...globalArguments(flags)].map(withoutPasswords).map(shellQuote)].join(
+          " ",
+        ),
     });
   } finally {
     await engine.close();

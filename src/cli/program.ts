@@ -1,12 +1,16 @@
 import { Command, CommanderError } from "commander";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import { packageVersion } from "../package.js";
+import { withoutPasswords } from "../store/postgres/url.js";
+import { addAcpCommands } from "./commands/acp.js";
 import { addDoctorCommands } from "./commands/doctor.js";
 import { addFileCommands } from "./commands/files.js";
 import { addLogCommands } from "./commands/log.js";
 import { addMachineCommands } from "./commands/machines.js";
+import { addMcpCommands } from "./commands/mcp.js";
 import { addRunCommands } from "./commands/run.js";
 import { addServerCommands } from "./commands/server.js";
+import { addSessionCommands } from "./commands/sessions.js";
 import { addSkillCommands } from "./commands/skills.js";
 import { EXIT, exitCodeOfError } from "./exit.js";
 import { note, printJson } from "./terminal.js";
@@ -16,19 +20,25 @@ export function buildProgram(): Command {
   const program = new Command("refold")
     .description("A durable agent engine. With no command, it runs the demo.")
     .version(packageVersion())
-    .option("--store <location>", "the store's folder (REFOLD_STORE); the default is one for each project")
+    .option(
+      "--store <location>",
+      "a folder, or a postgres:// URL (REFOLD_STORE); the default is one for each project",
+    )
     .option("--config <file>", "the default is the project's refold.config.json")
     .option("--json", "print one JSON value to stdout")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: () => {} })
     .exitOverride();
   addRunCommands(program);
+  addSessionCommands(program);
   addLogCommands(program);
   addDoctorCommands(program);
   addFileCommands(program);
   addSkillCommands(program);
   addMachineCommands(program);
   addServerCommands(program);
+  addMcpCommands(program);
+  addAcpCommands(program);
   return program;
 }
 
@@ -40,7 +50,8 @@ export async function main(args: string[]): Promise<number> {
   } catch (thrown) {
     if (thrown instanceof CommanderError && thrown.exitCode === 0) return EXIT.success;
     if (codeOf(thrown) === "commander.help") return EXIT.usage;
-    const error = explain(thrown);
+    const { code, message } = explain(thrown);
+    const error = { code, message: withoutPasswords(message) };
     note(`refold: ${error.message}`);
     if (args.includes("--json")) await printJson({ error });
     return exitCodeOfError(error.code);

@@ -1,16 +1,9 @@
 import { styleText } from "node:util";
+import { inert } from "../text.js";
 
 type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 
-/** Shows control characters instead of obeying them, so that a model or a tool cannot drive the terminal. */
-export function inert(text: string): string {
-  return text
-    .replaceAll("\r\n", "\n")
-    .replace(
-      /[^\P{Cc}\n\t]|[\u202A-\u202E\u2066-\u2069]/gu,
-      (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
-    );
-}
+export { inert };
 
 export function paint(style: Style, text: string, stream: NodeJS.WriteStream = process.stderr): string {
   return stream.isTTY && stream.hasColors() ? styleText(style, text, { stream }) : text;

@@ -1,13 +1,24 @@
 import { unlessAborted } from "../clock.js";
 import type { EventData } from "../events/index.js";
+import type { Question } from "../events/step.js";
 import type { RunState } from "../state/fold.js";
 import { REPEATS_TO_WARN } from "../state/next.js";
 import { type OpenCall, repeatsOf } from "../state/views/calls.js";
 import { clip } from "../text.js";
 import { headAndTail } from "../tools/long-output.js";
-import { failure, type Plan, type Tool, ToolError, type ToolResult, type ValidCall } from "../tools/tool.js";
+import {
+  failure,
+  ok,
+  type Plan,
+  type Tool,
+  ToolError,
+  type ToolResult,
+  type ValidCall,
+} from "../tools/tool.js";
+import { SPAWN_AGENT } from "./agents/spawning.js";
 import type { Work } from "./effects/effect.js";
 import { denial, editedCall, paragraphs, repeatWarning, unknownOutcome } from "./prompts/step.js";
+import { matchesAny } from "./toolbox.js";
 
 /** An open call that is fit to run. */
 export interface Runnable {
@@ -17,7 +28,9 @@ export interface Runnable {
 }
 
 export type Verdict =
-  { is: "settled"; result: ToolResult } | { is: "asking" } | ({ is: "runnable" } & Runnable);
+  | { is: "settled"; result: ToolResult }
+  | { is: "asking"; question: Question }
+  | ({ is: "runnable" } & Runnable);
 
 /** How long a tool that has been told to stop may take to say how far it got. */
 const GRACE_MS = 3000;
@@ -26,14 +39,21 @@ export const UNKNOWN: ToolResult = { outcome: "unknown", output: "" };
 /** What is to become of an open call. It does nothing yet. */
 export async function examine({ journal, toolbox }: Work, call: OpenCall): Promise<Verdict> {
   const { state } = journal;
-  if (call.decision?.granted === false) {
+  if (call.decision?.result !== undefined) return { is: "settled", result: ok(call.decision.result) };
+  // The attempt that asked for permission has died with its driver.
+  if (call.decision?.granted === false && call.question !== "permission") {
     return {
       is: "settled",
       result: call.started ? UNKNOWN : { outcome: "denied", output: denial(call.decision.reason) },
     };
   }
   const offered = state.transcript.tools.map((tool) => tool.name);
-  const tool = offered.includes(call.name) ? toolbox.get(call.name) : undefined;
+  // A child that is too deep to be offered spawn_agent still gets the real reason.
+  const isKnown =
+    offered.includes(call.name) ||
+    (call.name === SPAWN_AGENT && state.run.settings.depth) ||
+    state.phase.attempt;
+  const tool = isKnown ? await toolbox.find(call.name) : undefined;
   try {
     if (!tool)
       throw new ToolError(
@@ -46,19 +66,18 @@ export async function examine({ journal, toolbox }: Work, call: OpenCall): Promi
         `The call was not run, since its arguments are not a valid JSON object: ${clip(call.broken, 500)}`,
       );
     }
+    if (tool.isClients) return { is: "asking", question: "client" };
     const valid = await tool.check(call.arguments);
     const asks =
       !call.decision && !call.started && !isCovered(state, call.name) && (await valid.needsApproval?.());
-    return asks ? { is: "asking" } : { is: "runnable", call, tool, valid };
+    return asks ? { is: "asking", question: "approval" } : { is: "runnable", call, tool, valid };
   } catch (error) {
     return { is: "settled", result: call.started ? UNKNOWN : failure(error) };
   }
 }
 
-function isCovered({ run: { settings }, calls }: RunState, tool: string): boolean {
-  const matches = (rule: string): boolean =>
-    rule.endsWith("*") ? tool.startsWith(rule.slice(0, -1)) : tool === rule;
-  return settings.yes || calls.alwaysAllowed.includes(tool) || settings.allowTools.some(matches);
+export function isCovered({ run: { settings }, calls }: RunState, tool: string): boolean {
+  return settings.yes || calls.alwaysAllowed.includes(tool) || matchesAny(settings.allowTools, tool);
 }
 
 function keyOf({ run }: RunState, { call, valid }: Runnable): string {

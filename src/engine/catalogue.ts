@@ -1,12 +1,10 @@
 import { rmSync } from "node:fs";
 import { RefoldError } from "../errors.js";
-import type { RunEvent } from "../events/index.js";
-import { decode, type StoredEvent } from "../events/stored.js";
 import { type Replayed, type ReplayOptions, replay } from "../state/replay.js";
 import type { RunStatus, RunSummary } from "../state/result.js";
 import { readCheckpoint } from "../store/checkpoints.js";
 import { readContent } from "../store/content.js";
-import { deleteStream, readEvents, readPages } from "../store/events.js";
+import { deleteStream, readPages } from "../store/events.js";
 import { idsStartingWith, readRun, readRuns } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { isRunId, loadRun, noSuchRun } from "./load.js";
@@ -99,37 +97,4 @@ export async function deleteRun(runtime: Runtime, id: string): Promise<void> {
     return undefined;
   });
   if (!deleted) throw new RefoldError("run_active", `Run ${id} is being driven. Cancel it first.`);
-}
-
-/** Every run's new events, from any process, in each run's order. This engine's own come without delay. */
-export function subscribe(store: Store, listener: (event: RunEvent) => void): () => void {
-  let backlog: Promise<void> | undefined;
-  let listening = true;
-  const tell = (stored: StoredEvent): void => {
-    try {
-      if (listening) listener(decode(stored));
-    } catch (error) {
-      // A listener's fault must not stop a run.
-      process.emitWarning(error instanceof Error ? error : String(error));
-    }
-  };
-  const stop = store.listen((notice) => {
-    if (notice.kind !== "appended" || !isRunId(notice.stream)) return;
-    if (notice.events && !backlog) return notice.events.forEach(tell);
-    const caughtUp = (backlog ?? Promise.resolve())
-      .then(async () => {
-        for await (const stored of notice.events ??
-          readEvents(store, notice.stream, { after: notice.from - 1, through: notice.to }))
-          tell(stored);
-      })
-      .catch(() => {})
-      .then(() => {
-        if (backlog === caughtUp) backlog = undefined;
-      });
-    backlog = caughtUp;
-  });
-  return () => {
-    listening = false;
-    stop();
-  };
 }

@@ -5,6 +5,7 @@ import type { RunState } from "../state/fold.js";
 import { hasEnded } from "../state/next.js";
 import { collectAnswer, post } from "../store/inbox.js";
 import { isRecord } from "../text.js";
+import { asText } from "../tools/define.js";
 import type { Errand, Shift } from "./drivers.js";
 import { loadRun } from "./load.js";
 import { Watch } from "./notices.js";
@@ -28,6 +29,8 @@ export interface ApproveOptions extends Decision {
   always?: boolean;
   /** Run the call with these arguments instead. */
   arguments?: Record<string, unknown>;
+  /** What came of running a client tool. To report a failure, deny the call with a reason. */
+  result?: unknown;
 }
 
 export interface DenyOptions extends Decision {
@@ -62,7 +65,7 @@ export async function send(
   if (direct) return direct;
 
   const item = randomUUID();
-  const watch = new Watch(store, id);
+  const watch = new Watch(store, ({ stream }) => stream === id);
   const giveUpAt = performance.now() + ANSWER_WAIT_MS;
   try {
     await post(store, id, item, runtime.secrets.stringify(request));
@@ -124,13 +127,14 @@ async function callsToDecide(
 export async function approve(runtime: Runtime, id: string, options: ApproveOptions): Promise<Started> {
   const { state, calls } = await callsToDecide(runtime, id, options.call);
   const { always, arguments: edited } = options;
+  const result = options.result === undefined ? undefined : asText(options.result);
   if (edited !== undefined) await checkEdit(runtime, state, calls, edited);
   return {
     id,
     shift: await send(
       runtime,
       id,
-      { kind: "approve", by: whoIs(options), calls, always, arguments: edited },
+      { kind: "approve", by: whoIs(options), calls, always, arguments: edited, result },
       "all",
     ),
   };
@@ -138,6 +142,11 @@ export async function approve(runtime: Runtime, id: string, options: ApproveOpti
 
 async function checkEdit(runtime: Runtime, state: RunState, calls: string[], edited: unknown): Promise<void> {
   const call = state.calls.open.find((open) => open.id === calls[0]);
+  if (call?.question === "permission")
+    throw new RefoldError(
+      "invalid_input",
+      "An outside agent's request cannot be edited. Approve or deny it.",
+    );
   if (!call || calls.length > 1 || !isRecord(edited)) {
     throw new RefoldError(
       "invalid_input",
@@ -145,7 +154,7 @@ async function checkEdit(runtime: Runtime, state: RunState, calls: string[], edi
     );
   }
   try {
-    await findTool(runtime, state, call.name)?.check(edited);
+    await (await findTool(runtime, state, call.name)).check(edited);
   } catch (error) {
     if (codeOf(error) === "tool_missing") throw error;
     throw new RefoldError("invalid_input", `Those arguments do not fit ${call.name}: ${messageOf(error)}`);

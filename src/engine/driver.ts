@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { codeOf, RefoldError } from "../errors.js";
 import { accepts } from "../state/fold.js";
 import { deadline, pending } from "../state/next.js";
@@ -8,11 +9,19 @@ import { Mailbox } from "./mailbox.js";
 import type { Runtime } from "./runtime.js";
 import { Toolbox } from "./toolbox.js";
 
+/** Reads that run together all listen to one signal. */
+function newController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
 /** Works one run until it ends or waits. It knows nothing of phases or tools: the machines name each effect. */
 export class Driver {
   readonly #mailbox: Mailbox;
   readonly #toolbox: Toolbox;
-  #current = new AbortController();
+  #current = newController();
+  #performing: string | undefined;
   #interrupted = false;
   #failure: { error: unknown } | undefined;
   #cancelTimer: (() => void) | undefined;
@@ -59,10 +68,11 @@ export class Driver {
         "effect_unknown",
         `The run's machines ask for ${name}. Upgrade refold to resume it.`,
       );
-    if (this.#current.signal.aborted) this.#current = new AbortController();
+    if (this.#current.signal.aborted) this.#current = newController();
     const { runtime, journal } = this;
     const { signal } = this.#current;
     const { seq } = journal.state;
+    this.#performing = name;
     try {
       await effect({ runtime, journal, toolbox: this.#toolbox, signal });
     } catch (error) {
@@ -79,7 +89,11 @@ export class Driver {
     const before = this.journal.state;
     change();
     const after = this.journal.state;
-    if (pending(after).effect !== pending(before).effect || after.run.stop !== before.run.stop) {
+    const { effect } = pending(after);
+    if (
+      (effect !== pending(before).effect && effect !== this.#performing) ||
+      after.run.stop !== before.run.stop
+    ) {
       this.#current.abort(new Stop("cancelled"));
     }
   }

@@ -3,7 +3,9 @@ import type { Model } from "../models/model.js";
 import type { RunResult, RunSummary } from "../state/result.js";
 import { sql } from "../store/backend.js";
 import { idsWithWork } from "../store/runs.js";
-import { deleteRun, expectRun, type ListOptions, listRuns, replayRun, subscribe } from "./catalogue.js";
+import type { SpawnResult } from "./agents/spawn.js";
+import { type SpawnOptions, spawn } from "./agents/spawning.js";
+import { deleteRun, expectRun, type ListOptions, listRuns, replayRun } from "./catalogue.js";
 import {
   type ApproveOptions,
   approve,
@@ -18,7 +20,11 @@ import {
 import type { EngineOptions, ResumeOptions, StartOptions } from "./options.js";
 import { type Run, runHandle } from "./run.js";
 import { createRuntime, type Runtime } from "./runtime.js";
+import { compactSession, resetSession } from "./sessions/conversation.js";
+import { infoOf, type SessionInfo } from "./sessions/info.js";
+import { expectSession, listSessions } from "./sessions/resolve.js";
 import { type Started, startRun } from "./start.js";
+import { subscribe } from "./subscribe.js";
 import { type ForkOptions, forkRun } from "./time-travel/fork.js";
 
 /** Starts and controls the runs of one store. Whatever a method reports as done is durable. */
@@ -46,6 +52,17 @@ export interface Engine {
   steer(id: string, text: string, options?: Decision): Promise<Run>;
   /** Selects another model, and abandons a turn in flight. */
   switchModel(id: string, model: string | Model, options?: Decision): Promise<Run>;
+  /** Starts a sub-agent, and returns at once. A refusal is a result, not a rejection. */
+  spawn(options: SpawnOptions): Promise<SpawnResult>;
+  /** Each takes a session's key or id. */
+  sessions: {
+    list(): Promise<SessionInfo[]>;
+    get(session: string): Promise<SessionInfo>;
+    /** Forgets the conversation and the pinned harness. */
+    reset(session: string): Promise<SessionInfo>;
+    /** Puts a summary in place of the conversation. */
+    compact(session: string): Promise<SessionInfo>;
+  };
   /** Removes a run that no one drives. */
   delete(id: string): Promise<void>;
   /** Stops this engine's runs, leaves them resumable, and closes the store. */
@@ -92,9 +109,22 @@ export function engineOf(runtime: Runtime): Engine {
     cancel: async (id, options = {}) => handle(await cancel(runtime, id, options)),
     steer: async (id, text, options = {}) => handle(await steer(runtime, id, text, options)),
     switchModel: async (id, model, options = {}) => handle(await switchModel(runtime, id, model, options)),
+    spawn: (options) => spawn(runtime, options),
+    sessions: {
+      list: async () => (await listSessions(store)).map(infoOf),
+      get: (session) => expectSession(store, session).then(infoOf),
+      reset: (session) => resetSession(runtime, session).then(infoOf),
+      compact: (session) => compactSession(runtime, session).then(infoOf),
+    },
     delete: (id) => deleteRun(runtime, id),
     close() {
-      closing ??= drivers.close().then(() => store.backend.close());
+      closing ??= drivers.close().then(async () => {
+        await Promise.allSettled([
+          runtime.mcp.close(),
+          ...[...runtime.harnesses.values()].map(async (harness) => harness.dispose?.()),
+        ]);
+        await store.backend.close();
+      });
       return closing;
     },
   };

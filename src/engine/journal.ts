@@ -4,6 +4,7 @@ import { chainHash, decode, parseDraft, type StoredEvent, sha256 } from "../even
 import { LIMITS } from "../limits.js";
 import { freeze } from "../state/checkpoint.js";
 import { fold, type RunState } from "../state/fold.js";
+import { pending } from "../state/next.js";
 import { summaryOf } from "../state/result.js";
 import type { Statement } from "../store/backend.js";
 import { saveCheckpoint } from "../store/checkpoints.js";
@@ -48,6 +49,7 @@ export class Journal {
 
   /** Driven time up to this moment, and not just up to the last event. */
   get drivenMs(): number {
+    if (pending(this.#state).waitsFor) return this.#state.drivenMs;
     const now = this.runtime.clock.now();
     return this.#state.drivenMs + Math.max(0, now - this.#state.at - this.#sleptMs(now));
   }

@@ -45,6 +45,8 @@ export class Mailbox {
       clearInterval(timer);
       stopListening();
     };
+    // An item may have come since the run was taken, with no one listening yet.
+    read();
   }
 
   /** One reading at a time, so that no item is taken twice. */

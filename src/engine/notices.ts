@@ -1,15 +1,15 @@
 import type { Notice } from "../store/backend.js";
 import type { Store } from "../store/store.js";
 
-/** Remembers notices about one stream, so that none slips by between a look at the store and a wait. */
+/** Remembers notices, so that none slips by between a look at the store and a wait. */
 export class Watch {
   #heard = false;
   #wake = (): void => {};
   readonly stop: () => void;
 
-  constructor(store: Store, stream: string, kinds?: Notice["kind"][]) {
+  constructor(store: Store, matters: (notice: Notice) => boolean) {
     this.stop = store.listen((notice) => {
-      if (notice.stream !== stream || (kinds && !kinds.includes(notice.kind))) return;
+      if (!matters(notice)) return;
       this.#heard = true;
       this.#wake();
     });
@@ -35,8 +35,12 @@ export class Watch {
   }
 }
 
-export async function nextNotice(store: Store, stream: string, pollMs: number): Promise<void> {
-  const watch = new Watch(store, stream);
+export async function nextNotice(
+  store: Store,
+  pollMs: number,
+  matters: (notice: Notice) => boolean,
+): Promise<void> {
+  const watch = new Watch(store, matters);
   await watch.next(pollMs);
   watch.stop();
 }

@@ -1,24 +1,83 @@
 import { z } from "zod";
 import { describeIssues, RefoldError } from "../errors.js";
-import { httpUrl, type RunOptions, runOptions } from "../events/settings.js";
+import { channel, deliveryRoute, image, provenance } from "../events/agents.js";
+import { httpUrl, type RunOptions, runOptions, thinkingLevel } from "../events/settings.js";
+import { harnessConfig } from "../harnesses/configured.js";
+import type { Harness } from "../harnesses/harness.js";
 import { endpointSettings, provider } from "../models/endpoints.js";
 import type { Model } from "../models/model.js";
 import { isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
+import { mcpServer } from "../tools/mcp/config.js";
+import type { Delivery } from "./effects/deliver.js";
 import type { Inspect } from "./inspection.js";
+
+const name = z
+  .string()
+  .trim()
+  .min(1)
+  .max(200)
+  .regex(/^\P{Cc}*$/u, "must hold no control character");
+
+const agent = runOptions.extend({
+  prompt: z.string().optional().describe("Text added to the system message."),
+  tools: z.array(z.string()).optional().describe("The only tools that it gets. A last * matches any ending."),
+});
+export type AgentConfig = z.infer<typeof agent>;
+
+const webhook = z.strictObject({
+  url: httpUrl,
+  secret: z.string().describe("The variable that holds the signing secret."),
+});
+export type Webhook = z.infer<typeof webhook>;
 
 /** What belongs to an engine and not to a run, as far as JSON can say it. The config file shares it. */
 export const deployment = z
   .strictObject({
-    store: z.string().min(1).describe("The store's folder."),
+    store: z.string().min(1).describe("A folder, or a postgres:// URL."),
     baseUrl: httpUrl.describe("The server for models of no named provider."),
     endpoint: endpointSettings.describe("That server's habits."),
     providers: z
-      .record(z.string().regex(/^[\w.-]+$/), provider)
+      .record(z.string().regex(/^[\w.-]+$/), provider.extend({ harness: name.optional() }))
       .describe("Servers by name, for provider/name models."),
     models: z.array(z.string()).describe("The only models that a run may be switched to."),
+    allowModelOverride: z.boolean().describe("Let remote callers and models choose a run's model."),
+    ownerOnlyTools: z.array(z.string()).describe("Tools withheld unless the sender is the owner."),
+    agents: z.record(name, agent).describe("Named agents."),
+    lanes: z
+      .record(name, z.number().int().positive())
+      .describe("How many runs of each lane may work at once."),
+    maxQueued: z.number().int().nonnegative().describe("How many messages may wait in one session."),
+    webhooks: z.record(name, webhook).describe("Where results can be delivered."),
+    mcpServers: z.record(z.string().min(1), mcpServer).describe("MCP servers whose tools runs are offered."),
+    harnesses: z.record(name, harnessConfig).describe("Outside agents that can run a task."),
+    acp: z
+      .strictObject({ enabled: z.boolean(), defaultAgent: name })
+      .partial()
+      .describe("ACP agents as sub-agents."),
   })
   .partial();
+
+/** What belongs to one message: who sent it, where it goes, and what came with it. */
+export const messageOptions = z
+  .strictObject({
+    sessionKey: name,
+    sessionId: name,
+    to: name,
+    agentId: name,
+    queue: z.enum(["followup", "steer", "collect", "interrupt"]),
+    lane: name,
+    senderIsOwner: z.boolean(),
+    thinkingOnce: thinkingLevel,
+    images: z.array(image),
+    history: z.array(z.looseObject({ role: z.string(), content: z.unknown().optional() })),
+    channel,
+    spawnedBy: name,
+    inputProvenance: provenance,
+    deliver: z.union([z.boolean(), deliveryRoute]),
+  })
+  .partial();
+export type MessageOptions = z.infer<typeof messageOptions>;
 
 type ModelOption = "model" | "fallback" | "selectorModel" | "analysisModel";
 
@@ -33,7 +92,11 @@ export interface RunSettings extends Omit<RunOptions, ModelOption> {
 }
 
 /** The run options given here are the defaults of every run that the engine starts. */
-export interface EngineOptions extends RunSettings, z.input<typeof deployment> {
+export interface EngineOptions extends RunSettings, Omit<z.input<typeof deployment>, "harnesses"> {
+  /** Your own, or as the config describes them. */
+  harnesses?: Harness[] | z.input<typeof deployment>["harnesses"];
+  /** Takes the results of runs with `deliver`. If it throws, it is called again later. */
+  onDeliver?: (delivery: Delivery) => unknown;
   /** The default is `OPENAI_API_KEY`. */
   apiKey?: string;
   tools?: ToolDefinition[];
@@ -43,7 +106,7 @@ export interface EngineOptions extends RunSettings, z.input<typeof deployment> {
   inspect?: Inspect;
 }
 
-export interface StartOptions<Output = unknown> extends RunSettings {
+export interface StartOptions<Output = unknown> extends RunSettings, MessageOptions {
   task: string;
   /** Starting the same id and task again resumes that run, or returns its result. */
   id?: string;
@@ -65,6 +128,15 @@ const FIXED = {
   skills: true,
   keepSkills: true,
   verify: true,
+  extraSystemPrompt: true,
+  promptMode: true,
+  bootstrapContext: true,
+  disableTools: true,
+  clientTools: true,
+  sandbox: true,
+  harness: true,
+  harnessFallback: true,
+  subagents: true,
 } as const;
 
 export type ResumeOptions = Omit<RunSettings, keyof typeof FIXED>;

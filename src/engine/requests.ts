@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { RefoldError } from "../errors.js";
-import type { Draft } from "../events/index.js";
+import { type Draft, EVENTS } from "../events/index.js";
 import { type Settings, settings } from "../events/settings.js";
 import { jsonObject } from "../events/shapes.js";
 import { accepts, type RunState } from "../state/fold.js";
@@ -9,6 +9,8 @@ import { hasEnded, pending } from "../state/next.js";
 import { isUndecided } from "../state/views/calls.js";
 import { FALLBACK, isToldToWait } from "../state/waiting.js";
 import type { Runtime } from "./runtime.js";
+
+const MAX_MESSAGES = 200;
 
 const by = z.string();
 
@@ -20,11 +22,15 @@ const request = z.discriminatedUnion("kind", [
     calls: z.array(z.string()),
     always: z.boolean().optional(),
     arguments: jsonObject.optional(),
+    result: z.string().optional(),
   }),
   z.object({ kind: z.literal("deny"), by, calls: z.array(z.string()), reason: z.string().optional() }),
   z.object({ kind: z.literal("cancel"), by }),
   z.object({ kind: z.literal("steer"), by, text: z.string() }),
   z.object({ kind: z.literal("resume"), by, changes: settings.partial() }),
+  EVENTS["child.spawned"].data.extend({ kind: z.literal("adopt") }),
+  EVENTS["child.reported"].data.extend({ kind: z.literal("childReported") }),
+  EVENTS["child.finished"].data.extend({ kind: z.literal("childFinished") }),
 ]);
 export type Request = z.infer<typeof request>;
 type Of<Kind extends Request["kind"]> = Extract<Request, { kind: Kind }>;
@@ -54,6 +60,17 @@ export function decide({ clock }: Pick<Runtime, "clock">, state: RunState, reque
       return steer(state, request);
     case "resume":
       return resume(state, request, clock.now());
+    case "adopt":
+      return adopt(state, request);
+    // Only a live child is heard, which is what makes its result count once.
+    case "childReported":
+      return isChild(state, request.run)
+        ? [{ type: "child.reported", data: { run: request.run, text: request.text } }]
+        : [];
+    case "childFinished": {
+      const { kind: _kind, ...data } = request;
+      return isChild(state, request.run) ? [{ type: "child.finished", data }] : [];
+    }
   }
 }
 
@@ -77,15 +94,25 @@ function grantsFor(state: RunState, by: string, covers: (tool: string, call: str
   return state.calls.open
     .filter(
       (call) =>
-        questionsOf(state).includes(call.id) && call.question === "approval" && covers(call.name, call.id),
+        questionsOf(state).includes(call.id) &&
+        (call.question === "approval" || call.question === "permission") &&
+        covers(call.name, call.id),
     )
     .map((call) => ({ type: "approval.granted", data: { call: call.id, by } }));
 }
 
-function approve(state: RunState, { calls, by, always, arguments: edited }: Of<"approve">): Draft[] {
+function approve(state: RunState, { kind: _kind, calls, ...decision }: Of<"approve">): Draft[] {
+  const { by, always, result } = decision;
   const granted = asked(state, calls).map(
-    (call): Draft => ({ type: "approval.granted", data: { call, by, always, arguments: edited } }),
+    (call): Draft => ({ type: "approval.granted", data: { call, ...decision } }),
   );
+  const clients = state.calls.open.filter((call) => calls.includes(call.id) && call.question === "client");
+  if (result === undefined ? clients.length > 0 : clients.length !== 1 || calls.length > 1) {
+    throw new RefoldError(
+      "invalid_input",
+      "A client tool's call, and no other, is answered with a result. Name the call, and give its result.",
+    );
+  }
   const tools = state.calls.open.filter((call) => always && calls.includes(call.id)).map((call) => call.name);
   return [...granted, ...grantsFor(state, by, (tool, call) => tools.includes(tool) && !calls.includes(call))];
 }
@@ -105,11 +132,36 @@ function cancel(state: RunState, { by }: Of<"cancel">): Draft[] {
   return [cancelled];
 }
 
-function steer(state: RunState, { text, by }: Of<"steer">): Draft[] {
+function refuseIfEnding(state: RunState): void {
   const { effect } = pending(state);
   if (state.run.outcome || state.run.stop || effect === "endPhase" || effect === "finalize")
     throw tooLate(state);
+}
+
+function steer(state: RunState, { text, by }: Of<"steer">): Draft[] {
+  refuseIfEnding(state);
+  if (state.run.messages.length >= MAX_MESSAGES) {
+    throw new RefoldError(
+      "queue_full",
+      `Run ${state.run.id} has taken ${MAX_MESSAGES} messages. Send this one as a new run.`,
+    );
+  }
   return [{ type: "run.steered", data: { text, by } }];
+}
+
+function isChild({ ties }: RunState, id: string): boolean {
+  return ties.children.some(({ run }) => run === id);
+}
+
+function adopt(state: RunState, { kind: _kind, ...data }: Of<"adopt">): Draft[] {
+  refuseIfEnding(state);
+  if (state.run.settings.harness || state.phase.name === null) {
+    throw new RefoldError(
+      "not_waiting",
+      `Run ${state.run.id} is not in a step loop that could take a child's result.`,
+    );
+  }
+  return isChild(state, data.run) ? [] : [{ type: "child.spawned", data }];
 }
 
 function resume(state: RunState, request: Of<"resume">, now: number): Draft[] {

@@ -39,7 +39,8 @@ export function openRoutes(runtime: Runtime, state: RunState, choice: Choice = {
 
 /** The first open route whose key is not cooling down. A cooling key is a last resort, and better than none. */
 export function firstRoute(runtime: Runtime, state: RunState, cooling: Cooling, choice: Choice = {}): Route {
-  const { models = modelsOf(state), preferredKey = state.turn.route?.key } = choice;
+  const { models = modelsOf(state), preferredKey = state.turn.route?.key ?? state.ties.preferredKey } =
+    choice;
   const open = openRoutes(runtime, state, choice);
   const routes = open.length > 0 ? open : routesOf(runtime, models);
   const now = runtime.clock.now();

@@ -3,7 +3,9 @@ import { decode } from "../events/stored.js";
 import type { RunState } from "../state/fold.js";
 import { CallList, type RunResult, resultOf } from "../state/result.js";
 import { lastSeq, readEvents, readPages } from "../store/events.js";
+import { readRun } from "../store/runs.js";
 import type { Store } from "../store/store.js";
+import { isBusy } from "./admission.js";
 import type { Shift } from "./drivers.js";
 import { loadRun, noSuchRun } from "./load.js";
 import { Watch } from "./notices.js";
@@ -38,27 +40,28 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
   const { store } = runtime;
   const show = (options: { at?: number } = {}): Promise<RunResult<Output>> =>
     showRun(store, id, options.at) as Promise<RunResult<Output>>;
+  /** An outside harness waits for a person with its driver alive. */
+  const isGoing = async (): Promise<boolean> =>
+    (await isBusy(store, id)) && !(await readRun(store, id))?.waitingFor.some((wait) => wait.live);
   /** It throws what broke off this engine's work on the run. */
-  const isDriven = async (): Promise<boolean> => {
-    if (await store.backend.isHeld(id)) return true;
-    await shift?.done;
-    return false;
+  const rethrow = async (): Promise<void> => {
+    if (!(await store.backend.isHeld(id))) await shift?.done;
   };
 
   async function* events({ follow, after = 0, signal }: EventsOptions = {}): AsyncGenerator<RunEvent> {
-    const watch = new Watch(store, id);
+    const watch = new Watch(store, ({ stream }) => stream === id);
     try {
       // From the event before, since that one may have been the last.
       for (let seq = Math.max(0, after - 1); !signal?.aborted; await watch.next(POLL_MS, signal)) {
         // Asked first, so that the read below takes in all that a driver which has left wrote.
-        const driven = await store.backend.isHeld(id);
+        const driven = await isGoing();
         for await (const stored of readEvents(store, id, { after: seq })) {
           seq = stored.seq;
           if (seq > after) yield decode(stored);
           if (stored.type === "run.ended" || signal?.aborted) return;
         }
         if (driven) continue;
-        await shift?.done;
+        await rethrow();
         if (!follow) return;
         if ((await lastSeq(store, id)) === 0) throw noSuchRun(id);
       }
@@ -72,10 +75,10 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
     events,
     show,
     async result() {
-      const watch = new Watch(store, id, ["released"]);
+      const watch = new Watch(store, ({ kind, stream }) => kind === "released" && stream === id);
       try {
-        await shift?.done;
-        while (await isDriven()) await watch.next(POLL_MS);
+        while (await isGoing()) await watch.next(POLL_MS);
+        await rethrow();
       } finally {
         watch.stop();
       }

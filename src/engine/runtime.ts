@@ -1,23 +1,36 @@
 import { existsSync } from "node:fs";
-import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import type { z } from "zod";
 import { type Clock, systemClock } from "../clock.js";
 import { RefoldError } from "../errors.js";
 import { httpUrl, type RunOptions } from "../events/settings.js";
 import { sha256 } from "../events/stored.js";
+import { configuredHarness } from "../harnesses/configured.js";
+import { builtinHarness, type Harness } from "../harnesses/harness.js";
 import { Cooldowns } from "../models/cooldowns.js";
 import type { Model } from "../models/model.js";
 import { DEFAULT_KEY, Router } from "../models/router.js";
 import { CHARTS, type Charts } from "../state/charts.js";
+import { stateFolder } from "../state-folder.js";
+import { secretsOf } from "../store/postgres/url.js";
 import { openStore, type Store } from "../store/store.js";
 import { defineTool, type ToolDefinition } from "../tools/define.js";
 import { CONFIG_FILE } from "../tools/scope.js";
 import { realPath } from "../workspace/paths.js";
 import { Drivers } from "./drivers.js";
-import { type EngineOptions, engineOptions, parseOptions } from "./options.js";
+import { McpTools } from "./mcp-tools.js";
+import {
+  type AgentConfig,
+  type EngineOptions,
+  engineOptions,
+  parseOptions,
+  type Webhook,
+} from "./options.js";
 import { Secrets } from "./secrets.js";
 import { RESERVED_TOOL_NAMES } from "./toolbox.js";
+
+/** Who starts runs: the operator, someone from outside, or another agent from outside. */
+export type Caller = "local" | "remote" | "agent";
 
 /** What one open engine has at hand. */
 export interface Runtime {
@@ -43,6 +56,21 @@ export interface Runtime {
   outputSchemas: Map<string, z.ZodType>;
   onText: EngineOptions["onText"];
   inspect: EngineOptions["inspect"];
+  onDeliver: EngineOptions["onDeliver"];
+  webhooks: Record<string, Webhook>;
+  caller: Caller;
+  allowModelOverride: boolean;
+  ownerOnlyTools: string[];
+  agents: Record<string, AgentConfig>;
+  limits: { lanes: Record<string, number>; maxQueued: number };
+  harnesses: Map<string, Harness>;
+  harnessOfProvider: Record<string, string | undefined>;
+  acp: { enabled: boolean; defaultAgent?: string; harnesses: string[] };
+  mcp: McpTools;
+  /** Where set, runs are handed to it instead of being driven here. */
+  dispatch?: (id: string) => Promise<void>;
+  /** Whether a run whose turn has not come waits here for it. A worker has better things to do. */
+  waitsInLine: boolean;
 }
 
 /** What the command line and the simulation set, and users of the library do not. */
@@ -55,7 +83,9 @@ export interface Internals {
 }
 
 export async function createRuntime(options: EngineOptions, internals: Internals = {}): Promise<Runtime> {
-  const { tools = [], apiKey, onText, inspect, ...plain } = options;
+  const { tools = [], apiKey, onText, inspect, onDeliver, ...rest } = options;
+  const ownHarnesses = Array.isArray(rest.harnesses) ? rest.harnesses : [];
+  const plain = Array.isArray(rest.harnesses) ? { ...rest, harnesses: undefined } : rest;
   const objects: Model[] = [];
   const parsed = parseOptions(engineOptions, plain, (model) => objects.push(model));
   const {
@@ -64,6 +94,15 @@ export async function createRuntime(options: EngineOptions, internals: Internals
     endpoint = {},
     providers = {},
     models,
+    allowModelOverride = false,
+    ownerOnlyTools = [],
+    agents = {},
+    lanes = {},
+    maxQueued = 20,
+    webhooks = {},
+    mcpServers = {},
+    harnesses = {},
+    acp,
     ...defaults
   } = parsed;
 
@@ -71,7 +110,9 @@ export async function createRuntime(options: EngineOptions, internals: Internals
   const keys = Object.fromEntries(
     [DEFAULT_KEY, ...variables].map((name) => [name, process.env[name]?.trim()]),
   );
-  const secrets = new Secrets({ ...keys, ...(apiKey && { apiKey }) });
+  const secrets = new Secrets({ ...keys, ...secretsOf(location), ...(apiKey && { apiKey }) });
+  for (const { secret } of Object.values(webhooks)) secrets.add(secret, process.env[secret]);
+  const configured = Object.entries(harnesses).map(([id, config]) => configuredHarness(id, config));
   if (apiKey) keys[DEFAULT_KEY] = apiKey;
   const toolMap = toolsByName(tools);
 
@@ -94,6 +135,26 @@ export async function createRuntime(options: EngineOptions, internals: Internals
     outputSchemas: new Map(),
     onText,
     inspect,
+    onDeliver,
+    webhooks,
+    caller: "local",
+    allowModelOverride,
+    ownerOnlyTools,
+    agents,
+    limits: { lanes, maxQueued },
+    harnesses: new Map(
+      [...configured, ...ownHarnesses, builtinHarness].map((harness) => [harness.id, harness]),
+    ),
+    harnessOfProvider: Object.fromEntries(
+      Object.entries(providers).map(([name, { harness }]) => [name, harness]),
+    ),
+    acp: {
+      enabled: true,
+      ...acp,
+      harnesses: Object.keys(harnesses).filter((id) => harnesses[id]?.type === "acp"),
+    },
+    mcp: new McpTools(mcpServers, secrets),
+    waitsInLine: true,
   };
   return runtime;
 }
@@ -109,9 +170,7 @@ export function projectRoot(start: string): string {
 /** One store a project, outside the project, where an agent's `git clean` cannot reach it. */
 export function defaultStore(cwd: string): string {
   const root = projectRoot(realPath(resolve(cwd)));
-  const { XDG_STATE_HOME: configured = "" } = process.env;
-  const state = isAbsolute(configured) ? configured : join(homedir(), ".local", "state");
-  return join(state, "refold", `${basename(root).slice(0, 40)}-${sha256(root).slice(0, 12)}`);
+  return join(stateFolder(), `${basename(root).slice(0, 40)}-${sha256(root).slice(0, 12)}`);
 }
 
 function baseUrlFromEnvironment(): string | undefined {

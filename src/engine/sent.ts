@@ -30,5 +30,8 @@ export async function sentRequest({ store, router }: Runtime, id: string, at?: n
     router.providerOf(route.model) !== undefined ||
     (settings.endpoint && router.usesDefaultEndpoint(route.model));
   if (!overHttp) return { model: route.model, ...requestOf(state) };
-  return wireRequest(requestOf(state), router.target(route, settings, state.turn.echoReasoning[route.model]));
+  return wireRequest(
+    requestOf(state),
+    router.target(route, settings, state.turn.echoReasoning[route.model], state.turn.servedBy),
+  );
 }

@@ -3,14 +3,18 @@ import { resolve } from "node:path";
 import type { z } from "zod";
 import { RefoldError } from "../errors.js";
 import { DEFAULTS, type Settings } from "../events/settings.js";
+import { BUILTIN } from "../harnesses/harness.js";
 import { DEFAULT_KEY } from "../models/router.js";
 import type { RunState } from "../state/fold.js";
 import { hasEnded } from "../state/next.js";
 import { schemaFromJson } from "../tools/finish.js";
+import { sandboxProblem } from "../tools/sandbox.js";
 import { realPath } from "../workspace/paths.js";
+import { chooseHarness } from "./harnesses.js";
 import type { Journal } from "./journal.js";
 import type { resumeOptions, startOptions } from "./options.js";
 import type { Runtime } from "./runtime.js";
+import { RESERVED_TOOL_NAMES } from "./toolbox.js";
 
 const OPENAI_URL = "https://api.openai.com/v1";
 
@@ -18,23 +22,93 @@ function invalid(message: string): RefoldError {
   return new RefoldError("invalid_input", message);
 }
 
-/** A new run's settings: its own options over the engine's, over the defaults. It throws for any that cannot work. */
-export function settingsFor(runtime: Runtime, { baseUrl, ...own }: z.infer<typeof startOptions>): Settings {
-  const { model, workspace, skills, ...rest } = { ...DEFAULTS, ...runtime.defaults, ...own };
+/** A new run's settings: its own options over the engine's, over the defaults. It throws for any that cannot work.
+ * `deferred` leaves the model and the harness unchecked, for settings that only a child will inherit. */
+export function settingsFor(
+  runtime: Runtime,
+  { baseUrl, ...own }: z.infer<typeof startOptions>,
+  { deferred } = { deferred: false },
+): Settings {
+  const { workspace, skills, ...rest } = { ...DEFAULTS, ...runtime.defaults, ...own };
+  const harness = deferred ? undefined : chooseHarness(runtime, own.harness, rest);
+  // An outside agent has a model of its own.
+  const model = rest.model ?? harness ?? (deferred ? "" : undefined);
   if (model === undefined)
     throw invalid('No model is named. Give --model, set REFOLD_MODEL, or set "model" in the options.');
   if (rest.verify !== undefined && workspace === undefined)
     throw invalid("verify needs a workspace to run in.");
   if (rest.outputSchema) schemaFromJson(rest.outputSchema);
+  const taken = rest.clientTools?.find(
+    ({ name }, index, all) =>
+      runtime.tools.has(name) ||
+      RESERVED_TOOL_NAMES.includes(name) ||
+      all.findIndex((tool) => tool.name === name) < index,
+  );
+  if (taken) throw invalid(`The client tool name ${taken.name} is taken. Choose another.`);
+  const servers = Object.keys(runtime.mcp.servers);
   const settings: Settings = {
     ...rest,
     model,
+    harness,
     workspace: workspace === undefined ? undefined : existingFolder(workspace, "workspace"),
-    skills: skills.map((folder) => existingFolder(folder, "skills folder")),
-    tools: [...runtime.tools.keys()],
+    skills: rest.disableTools ? [] : skills.map((folder) => existingFolder(folder, "skills folder")),
+    tools: rest.disableTools ? [] : [...runtime.tools.keys()],
     providers: [],
+    mcp: servers.length > 0 ? servers : undefined,
+    // With no tools there is nothing to go on with, and with no prompt the model knows of no token.
+    ...((rest.disableTools || rest.promptMode === "none") && { completion: own.completion ?? "reply" }),
+    ...(rest.disableTools && { analyze: false }),
   };
+  if (deferred) return settings;
+  checkSandbox(settings);
   return { ...settings, ...connections(runtime, settings, baseUrl) };
+}
+
+type ChildOptions = Pick<
+  Settings,
+  "agentId" | "thinking" | "timeout" | "workspace" | "sandbox" | "harness"
+> & { model?: string };
+
+/** A child has its parent's settings. Its agent can change how it thinks and narrow its tools, and never widen them. */
+export function childSettings(runtime: Runtime, parent: Settings, own: ChildOptions): Settings {
+  const agent = runtime.agents[own.agentId ?? ""];
+  const named = own.model ?? agent?.model;
+  const harness = chooseHarness(runtime, own.harness ?? agent?.harness ?? BUILTIN, { model: named });
+  const model = named ?? harness ?? parent.model;
+  if (model === "") throw invalid("No model is named for the sub-agent.");
+  const builtinTools = agent?.builtinTools?.filter((tool) => parent.builtinTools?.includes(tool) ?? true);
+  const settings: Settings = {
+    ...parent,
+    model,
+    harness,
+    agentId: own.agentId ?? parent.agentId,
+    fallback: agent?.fallback ?? (harness ? [] : parent.fallback),
+    instructions: agent ? (agent.prompt ?? agent.instructions) : parent.instructions,
+    thinking: own.thinking ?? agent?.thinking ?? parent.thinking,
+    maxIterations: agent?.maxIterations ?? parent.maxIterations,
+    timeout: own.timeout ?? agent?.timeout ?? parent.timeout,
+    workspace: own.workspace ?? parent.workspace,
+    sandbox: own.sandbox || agent?.sandbox || parent.sandbox,
+    builtinTools: builtinTools ?? parent.builtinTools,
+    onlyTools: agent?.tools ? [...(parent.onlyTools ?? []), agent.tools] : parent.onlyTools,
+    depth: (parent.depth ?? 0) + 1,
+    // These belong to the parent's task and its caller.
+    ...{
+      outputSchema: undefined,
+      verify: undefined,
+      clientTools: undefined,
+      extraSystemPrompt: undefined,
+      analyze: false,
+    },
+  };
+  checkSandbox(settings);
+  return { ...settings, ...connections(runtime, settings) };
+}
+
+/** Never run unconfined instead. */
+function checkSandbox({ sandbox, harness }: Settings): void {
+  const problem = sandbox && (harness ? "an outside harness runs its own commands." : sandboxProblem());
+  if (problem) throw new RefoldError("sandbox_unavailable", `The sandbox cannot be had: ${problem}`);
 }
 
 /** What resuming with these options changes. */
@@ -70,7 +144,10 @@ export function adaptToEngine(runtime: Runtime, journal: Journal): void {
 }
 
 export function checkDrivable(runtime: Runtime, { run }: RunState): void {
-  const { tools, providers, workspace } = run.settings;
+  const { tools, providers, workspace, harness } = run.settings;
+  // All that is left of a finalized run can do without them.
+  if (run.outcome || run.stop) return;
+  checkSandbox(run.settings);
   const lacks = (code: string, what: string, advice: string): RefoldError =>
     new RefoldError(code, `Run ${run.id} needs ${what}. ${advice} The run is unchanged.`);
   const tool = tools.find((name) => !runtime.tools.has(name));
@@ -83,7 +160,10 @@ export function checkDrivable(runtime: Runtime, { run }: RunState): void {
   const provider = providers.find((name) => !runtime.router.hasProvider(name));
   if (provider)
     throw lacks("model_missing", `the provider ${provider}`, "Resume it with the --config that defines it.");
-  if (workspace !== undefined && !run.outcome && !isFolder(workspace)) {
+  if (harness !== undefined && !runtime.harnesses.has(harness)) {
+    throw lacks("harness_missing", `the harness ${harness}`, "Resume it with the --config that defines it.");
+  }
+  if (workspace !== undefined && !isFolder(workspace)) {
     throw lacks(
       "workspace_missing",
       `its workspace, ${workspace}`,
@@ -117,6 +197,8 @@ function connections(
 
   const url = runtime.baseUrl ?? endpoint?.url ?? (runtime.hasDefaultKey ? OPENAI_URL : undefined);
   if (url !== undefined) return { providers, endpoint: { url, pinned: false } };
+  // Only skill selection and analysis would ask a model, and the run can do without both.
+  if (settings.harness) return { providers };
   throw new RefoldError(
     "model_missing",
     `No server is known for the model ${served}. Give --base-url for your own, or set ${DEFAULT_KEY} for OpenAI's.`,

@@ -1,20 +1,29 @@
-import { randomBytes, randomUUID } from "node:crypto";
-import { RefoldError } from "../errors.js";
-import { BEHAVIOUR_VERSION, FORMAT_VERSION } from "../events/index.js";
+import { randomBytes } from "node:crypto";
+import { codeOf, RefoldError } from "../errors.js";
+import type { Draft } from "../events/index.js";
 import { decode } from "../events/stored.js";
 import { LIMITS } from "../limits.js";
-import { definitionsOf } from "../state/charts.js";
-import { emptyState } from "../state/fold.js";
 import { readEvent } from "../store/events.js";
+import { readRun } from "../store/runs.js";
 import { jsonSchemaOf } from "../tools/tool.js";
-import { resumeRun } from "./control.js";
-import { claim, type Shift } from "./drivers.js";
-import { Journal } from "./journal.js";
+import { cancel, resumeRun, steer } from "./control.js";
+import { createRun } from "./create.js";
+import type { Shift } from "./drivers.js";
 import { isRunId } from "./load.js";
-import { nextNotice } from "./notices.js";
-import { parseOptions, resumeOptions, type StartOptions, startOptions } from "./options.js";
+import {
+  type MessageOptions,
+  messageOptions,
+  parseOptions,
+  resumeOptions,
+  type StartOptions,
+  startOptions,
+} from "./options.js";
+import { planRun } from "./plan.js";
+import { withProvenance } from "./prompts/agents.js";
 import type { Runtime } from "./runtime.js";
-import { settingsFor } from "./settings.js";
+import { refuseFullQueue } from "./sessions/queue.js";
+import { resolveSession } from "./sessions/resolve.js";
+import type { Session } from "./sessions/session.js";
 
 export interface Started {
   id: string;
@@ -44,49 +53,82 @@ export function checkText(text: unknown, what: string): void {
   }
 }
 
-/** Resolves once the run is durable. Bad options are refused before the store is touched. */
-export async function startRun(runtime: Runtime, options: StartOptions): Promise<Started> {
+const allOptions = startOptions.extend(messageOptions.shape);
+
+/** Resolves once the run is durable. Bad options are refused before anything is stored. */
+export async function startRun(
+  runtime: Runtime,
+  options: StartOptions,
+  facts: Draft[] = [],
+): Promise<Started> {
+  const { caller } = runtime;
   const { id = newRunId(), task, context, output, detach, ...plain } = options;
   checkText(task, "task");
   checkRunId(id);
   checkContext(context);
-  const own = parseOptions(startOptions, plain, (model) => runtime.router.adopt(model));
-  const settings = settingsFor(runtime, output ? { ...own, outputSchema: jsonSchemaOf(output) } : own);
+  const own = parseOptions(allOptions, plain, (model) => runtime.router.adopt(model));
+  if (output) own.outputSchema = jsonSchemaOf(output);
+  const session = await resolveSession(runtime.store, own);
+  const planned = planRun(runtime, own, session, caller);
 
-  while (true) {
-    const first = options.id === undefined ? undefined : await readEvent(runtime.store, id, 1);
-    if (first) {
-      const started = decode(first);
-      if (started.type !== "run.started" || started.data.task !== runtime.secrets.redact(task)) {
-        throw new RefoldError("id_conflict", `Run ${id} exists, with another task. Choose another id.`);
-      }
-      if (output) runtime.outputSchemas.set(id, output);
-      return detach ? { id } : resumeRun(runtime, id, resumeOptions.strip().parse(own), { mayFork: false });
-    }
-
-    let created = false;
-    const shift = await runtime.drivers.holding(id, async () => {
-      if (options.id !== undefined && (await readEvent(runtime.store, id, 1))) return undefined;
-      const journal = new Journal(runtime, id, {
-        state: emptyState(runtime.charts),
-        hash: "",
-        checkpointSeq: 0,
-      });
-      const machines = Object.fromEntries(
-        definitionsOf(runtime.charts).map(({ id, json }) => [id, journal.keep(json)]),
-      );
-      const versions = { format: FORMAT_VERSION, behaviour: BEHAVIOUR_VERSION, machines };
-      journal.record("run.started", { ...versions, id, uid: randomUUID(), task, context, settings });
-      if (!detach) claim(journal);
-      await journal.commit();
-      if (output) runtime.outputSchemas.set(id, output);
-      created = true;
-      return detach ? undefined : journal;
-    });
-    if (created) return { id, shift };
-    // Someone else is creating this very run.
-    if (!shift) await nextNotice(runtime.store, id, 50);
+  const exists = options.id !== undefined && (await readEvent(runtime.store, id, 1));
+  if (!exists && session) {
+    const joined = await joinEarlierRun(
+      runtime,
+      session,
+      withProvenance(task, planned.input?.provenance),
+      own.queue,
+    );
+    if (joined) return joined;
+    if (own.queue !== "interrupt") refuseFullQueue(runtime, session);
   }
+  const created =
+    !exists &&
+    (await createRun(runtime, {
+      id,
+      task,
+      context,
+      detach,
+      ...planned,
+      facts: [...(planned.facts ?? []), ...facts],
+    }));
+  if (!created) await expectSameTask(runtime, id, task);
+  if (output) runtime.outputSchemas.set(id, output);
+  if (created) return { id, ...created };
+  return detach
+    ? { id }
+    : resumeRun(runtime, id, caller === "local" ? resumeOptions.strip().parse(own) : {}, { mayFork: false });
+}
+
+async function expectSameTask({ store, secrets }: Runtime, id: string, task: string): Promise<void> {
+  const first = await readEvent(store, id, 1);
+  const started = first && decode(first);
+  if (started?.type === "run.started" && started.data.task === secrets.redact(task)) return;
+  throw new RefoldError("id_conflict", `Run ${id} exists, with another task. Choose another id.`);
+}
+
+/** Deals with a message that finds its session busy. Undefined: it becomes a run of its own. */
+async function joinEarlierRun(
+  runtime: Runtime,
+  { queue }: Session,
+  text: string,
+  mode: MessageOptions["queue"],
+): Promise<Started | undefined> {
+  const unlessEnded = (error: unknown): undefined => {
+    if (codeOf(error) !== "run_ended" && codeOf(error) !== "run_not_found") throw error;
+  };
+  if (mode === "interrupt") {
+    // The last first, so that none of them gets the turn in between.
+    for (const { run } of queue.toReversed())
+      await cancel(runtime, run, { by: "a newer message" }).catch(unlessEnded);
+  }
+  const last = queue.at(-1);
+  const collecting =
+    mode === "collect" && last?.collects && (await readRun(runtime.store, last.run))?.status === "queued";
+  const target = mode === "steer" ? queue[0] : collecting && last;
+  const joined = target ? await steer(runtime, target.run, text, {}).catch(unlessEnded) : undefined;
+  if (joined) await runtime.drivers.wake(joined.id);
+  return joined && { id: joined.id, shift: runtime.drivers.shiftOf(joined.id) };
 }
 
 function checkContext(context: unknown): void {

@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { RefoldError } from "../errors.js";
-import { builtinToolName } from "../events/settings.js";
+import { builtinToolName, type Settings } from "../events/settings.js";
 import { decode } from "../events/stored.js";
 import type { RunState } from "../state/fold.js";
+import { ATTEMPT } from "../state/views/calls.js";
 import { readContent } from "../store/content.js";
 import { findEvent } from "../store/events.js";
 import { customTool } from "../tools/define.js";
@@ -16,6 +17,9 @@ import { shellTool } from "../tools/shell/tool.js";
 import type { Tool } from "../tools/tool.js";
 import { editFileTool, writeFileTool } from "../tools/write-files.js";
 import { realPath } from "../workspace/paths.js";
+import { limitsOf } from "./agents/spawn.js";
+import { SPAWN_AGENT, spawnAgentTool } from "./agents/spawning.js";
+import { attemptTool } from "./harnesses.js";
 import type { Journal } from "./journal.js";
 import { FINISH_DESCRIPTION } from "./prompts/step.js";
 import type { Runtime } from "./runtime.js";
@@ -28,8 +32,11 @@ export interface ToolSite {
   journal?: Journal;
 }
 
-const BUILT_IN: Record<string, (site: ToolSite) => Tool> = {
+/** A function, since some of these tools start runs, whose modules in turn need this one. */
+const builtIn = (): Record<string, (site: ToolSite) => Tool> => ({
   ...SKILL_TOOLS,
+  [SPAWN_AGENT]: spawnAgentTool,
+  [ATTEMPT]: attemptTool,
   read_file: (site) => readFileTool(scopeOf(site)),
   write_file: (site) => writeFileTool(scopeOf(site)),
   edit_file: (site) => editFileTool(scopeOf(site)),
@@ -47,56 +54,96 @@ const BUILT_IN: Record<string, (site: ToolSite) => Tool> = {
       runtime.outputSchemas.get(id) ?? schemaFromJson(json),
     );
   },
-};
+});
 
-/** Some are kept free for tools that only certain runs are offered. */
 export const RESERVED_TOOL_NAMES = [
-  ...Object.keys(BUILT_IN),
+  ...builtinToolName.options,
+  READ_OUTPUT,
+  FINISH,
+  ATTEMPT,
   "retrieve_skill",
   "report_analysis",
   "find_tools",
   "spawn_agent",
 ];
 
-/** The tools for work on the task. The library grants nothing unasked: no workspace, no file or shell tools. */
+/** A last `*` in a rule matches any ending. */
+export function matchesAny(rules: readonly string[], tool: string): boolean {
+  return rules.some((rule) => (rule.endsWith("*") ? tool.startsWith(rule.slice(0, -1)) : tool === rule));
+}
+
+/** Whether the run's agent and sender may have this tool. */
+export function isPermitted(
+  { disableTools, onlyTools = [], withheldTools = [] }: Settings,
+  tool: string,
+): boolean {
+  return (
+    !disableTools && onlyTools.every((rules) => matchesAny(rules, tool)) && !matchesAny(withheldTools, tool)
+  );
+}
+
+/** The tools for work on the task, but for MCP's. The library grants nothing unasked: no workspace, no file or shell tools. */
 export function taskToolNames({ run: { settings } }: RunState): string[] {
   const builtin = settings.workspace === undefined ? [] : (settings.builtinTools ?? builtinToolName.options);
-  const working = [...new Set(builtin), ...settings.tools];
+  const clients = (settings.clientTools ?? []).map((tool) => tool.name);
+  const permitted = (names: string[]): string[] => names.filter((name) => isPermitted(settings, name));
+  const working = permitted([...new Set(builtin), ...settings.tools, ...clients]);
+  const mayHaveOutput = working.length > 0 || (settings.mcp && !settings.disableTools);
+  const maySpawn = (settings.depth ?? 0) < limitsOf(settings).maxDepth;
   return [
     ...working,
-    ...(working.length > 0 ? [READ_OUTPUT] : []),
+    ...(mayHaveOutput ? [READ_OUTPUT] : []),
+    ...permitted(maySpawn ? [SPAWN_AGENT] : []),
     ...(settings.outputSchema ? [FINISH] : []),
   ];
 }
 
-export function findTool(runtime: Runtime, state: RunState, name: string): Tool {
-  return makeTool({ runtime, state: () => state }, name);
+export function findTool(runtime: Runtime, state: RunState, name: string): Promise<Tool> {
+  return new Toolbox(runtime, { state }).find(name);
 }
 
-function makeTool(site: ToolSite, name: string): Tool {
-  if (Object.hasOwn(BUILT_IN, name)) return (BUILT_IN[name] as (site: ToolSite) => Tool)(site);
+function makeTool(site: ToolSite, name: string): Tool | undefined {
+  const made = builtIn();
+  if (Object.hasOwn(made, name)) return made[name]?.(site);
   const { id: runId, context, settings } = site.state().run;
+  const spec = settings.clientTools?.find((tool) => tool.name === name);
+  if (spec)
+    return {
+      spec,
+      effect: "unsafe",
+      isClients: true,
+      check: async () => ({ run: () => Promise.reject(new Error("The caller runs this tool.")) }),
+    };
   const definition = site.runtime.tools.get(name);
-  if (!definition)
-    throw new RefoldError(
-      "tool_missing",
-      `Run ${runId} needs the tool ${name}. Resume it with the same tools.`,
-    );
-  return customTool(definition, { runId, context, workspace: settings.workspace });
+  return definition && customTool(definition, { runId, context, workspace: settings.workspace });
 }
 
-/** The tools of one driven run, each made when it is first needed. */
+/** The tools of one run, each made when it is first needed. Only with a journal can they be run. */
 export class Toolbox {
   readonly #made = new Map<string, Tool>();
   readonly #site: ToolSite;
 
-  constructor(runtime: Runtime, journal: Journal) {
-    this.#site = { runtime, journal, state: () => journal.state };
+  constructor(runtime: Runtime, run: Journal | { state: RunState }) {
+    this.#site = { runtime, journal: "record" in run ? run : undefined, state: () => run.state };
   }
 
+  /** Any tool but an MCP server's. */
   get(name: string): Tool {
+    const tool = this.#lookUp(name);
+    if (tool) return tool;
+    throw new RefoldError(
+      "tool_missing",
+      `Run ${this.#site.state().run.id} needs the tool ${name}. Resume it with the same tools.`,
+    );
+  }
+
+  async find(name: string): Promise<Tool> {
+    return this.#lookUp(name) ?? (await this.#site.runtime.mcp.find(this.#site, name)) ?? this.get(name);
+  }
+
+  #lookUp(name: string): Tool | undefined {
     const tool = this.#made.get(name) ?? makeTool(this.#site, name);
-    this.#made.set(name, tool);
+    if (tool) this.#made.set(name, tool);
     return tool;
   }
 }
@@ -109,6 +156,7 @@ export function shellOf(runtime: Runtime, { run }: RunState): Shell {
   return {
     cwd: run.settings.workspace ?? "",
     env: () => runtime.secrets.scrub(process.env),
+    sandbox: run.settings.sandbox ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded } : undefined,
     spools: join(storeFolder(runtime), "spool", run.uid),
   };
 }
@@ -120,7 +168,9 @@ function scopeOf({ runtime, state }: ToolSite): Scope {
     const { skills, phase } = state();
     return phase.name === "phase2"
       ? []
-      : [...skills.selected, ...skills.retrieved].flatMap((skill) => skill.folder ?? []);
+      : [...skills.selected, ...skills.retrieved].flatMap((skill) =>
+          [skill.folder ?? [], skill.otherFolders ?? []].flat(),
+        );
   };
   return { root, hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable };
 }

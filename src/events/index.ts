@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { agentEvents } from "./agents.js";
 import { analysisEvents } from "./analysis.js";
 import { modelEvents } from "./model.js";
 import { runEvents } from "./run.js";
@@ -19,6 +20,7 @@ export const EVENTS = {
   ...skillEvents,
   ...workspaceEvents,
   ...analysisEvents,
+  ...agentEvents,
 };
 
 export type EventType = keyof typeof EVENTS;

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { runInput, ties } from "./agents.js";
 import { settings } from "./settings.js";
 import { count, digest, endStatus, fact, problem, toolSpec, transition } from "./shapes.js";
 
@@ -18,8 +19,16 @@ export const runEvents = {
     task: z.string(),
     context: z.unknown().optional(),
     settings,
+    input: runInput.optional(),
+    ties: ties.optional(),
   }),
-  "run.claimed": fact({ epoch: count, driver: z.string(), host: z.string(), pid: count }),
+  "run.claimed": fact({
+    epoch: count,
+    driver: z.string(),
+    host: z.string(),
+    pid: count,
+    worker: z.boolean().optional(),
+  }),
   "run.slept": fact({ ms: count }),
   "run.steered": fact({ text: z.string(), by: z.string() }),
   "settings.changed": fact({ changes: settings.partial(), by: z.string() }),
@@ -53,6 +62,8 @@ export const runEvents = {
     finishTool: z.string().optional(),
     /** Takes the place of the run's task. */
     task: z.string().optional(),
+    /** Stands before the task, and says where it came from. */
+    taskLabel: z.string().optional(),
     /** What the model is told before its first step. */
     briefing: z.string().optional(),
   }),

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { jsonObject } from "./shapes.js";
+import { count, jsonObject } from "./shapes.js";
 
 const name = z.string().trim().min(1, "must not be empty");
 const atLeastOne = z.number().int().positive();
@@ -18,6 +18,18 @@ export const httpUrl = z
   .url({ protocol: /^https?$/, error: "must be a URL such as http://localhost:8080/v1" })
   .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), "must hold no user or password, since it is recorded");
 
+export const thinkingLevel = z.enum(["none", "minimal", "low", "medium", "high", "xhigh"]);
+
+const clientTool = z.strictObject({
+  name: z.string().regex(/^[\w-]{1,64}$/),
+  description: z.string(),
+  parameters: jsonObject,
+});
+
+const subagents = z
+  .strictObject({ maxDepth: count, maxChildren: count, allowAgents: z.array(name) })
+  .partial();
+
 const price = z.strictObject({ input: perMillion, output: perMillion, cachedInput: perMillion.optional() });
 
 /** What a user may choose for a run: in code, in the config file, and mostly on the command line. */
@@ -28,6 +40,22 @@ export const runOptions = z
     maxAttempts: atLeastOne.describe("Attempts with one model and key, for failures that pass."),
     rideOut: z.number().nonnegative().describe("Seconds for which a working run outlasts a lost provider."),
     instructions: z.string().describe("Text added to the system message."),
+    extraSystemPrompt: z.string().describe("Text added after all the rest, even with promptMode none."),
+    promptMode: z.enum(["full", "none"]).describe("none leaves out refold's own system message."),
+    bootstrapContext: z.boolean().describe("Give the model the workspace's AGENTS.md. On by default."),
+    thinking: thinkingLevel.describe("How hard the model should reason."),
+    streamParams: jsonObject.describe("Extra fields of each request, such as temperature."),
+    verbose: z.boolean().describe("Show tool output in progress, and put tool calls in deliveries."),
+    disableTools: z
+      .boolean()
+      .describe("A bare model turn: no tools and no skills, and the first reply is final."),
+    clientTools: z
+      .array(clientTool)
+      .describe("Tools that the caller runs. A call makes the run wait for its result."),
+    sandbox: z.boolean().describe("Run commands under bubblewrap, or refuse."),
+    harness: name.describe("What runs the task, in place of the built-in step loop."),
+    harnessFallback: name.describe("The harness to use if the chosen one is missing."),
+    subagents: z.union([z.literal(false), subagents]).describe("Limits on sub-agents, or false for none."),
     completion: z.enum(["token", "reply"]).describe("What makes a reply final."),
     outputSchema: jsonObject.describe("A JSON Schema for the result's output."),
     maxIterations: atLeastOne.describe("Steps in one phase."),
@@ -86,5 +114,18 @@ export const settings = runOptions.required({ ...defaulted, model: true }).exten
   tools: z.array(z.string()),
   /** The providers that the run's models belong to. Their URLs and keys are the engine's business. */
   providers: z.array(z.string()),
+  /** The MCP servers whose tools the run may be offered. */
+  mcp: z.array(z.string()).optional(),
+  /** Tells the workspace from a folder with the same path on another machine. */
+  workspaceId: z.string().optional(),
+  /** The workspace that the run started with, once it has been rebuilt elsewhere. */
+  movedFrom: z.string().optional(),
+  agentId: z.string().optional(),
+  /** A tool must be on each of these lists: its agent's, and those of the agents above it. */
+  onlyTools: z.array(z.array(z.string())).optional(),
+  /** Owner-only tools, where the sender is not the owner. */
+  withheldTools: z.array(z.string()).optional(),
+  /** How many runs stand above this one. */
+  depth: count.optional(),
 });
 export type Settings = z.infer<typeof settings>;

@@ -8,6 +8,9 @@ export interface Circumstances {
   /** The outcome is durable, and only analysis is left. */
   isFinalized: boolean;
   hasHadReply: boolean;
+  hasLiveChildren: boolean;
+  /** A session, a parent or a delivery waits for the outcome. */
+  hasAudience: boolean;
   hasUnreadMessages: boolean;
 }
 

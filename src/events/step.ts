@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { count, digest, fact, jsonObject, problem, transition } from "./shapes.js";
+import { image } from "./agents.js";
+import { count, digest, fact, jsonObject, problem, tokens, transition } from "./shapes.js";
 
 export const callOutcome = z.enum(["ok", "error", "denied", "cancelled", "interrupted", "unknown"]);
 export type CallOutcome = z.infer<typeof callOutcome>;
@@ -7,11 +8,19 @@ export type CallOutcome = z.infer<typeof callOutcome>;
 export const effectKind = z.enum(["read", "idempotent", "unsafe"]);
 export type EffectKind = z.infer<typeof effectKind>;
 
+/**
+ * `unknown`: whether to run again a call whose outcome a crash hid. `client`: the caller is to run
+ * the call. `permission`: an outside harness asks, in the middle of its attempt.
+ */
+export const question = z.enum(["approval", "unknown", "client", "permission"]);
+export type Question = z.infer<typeof question>;
+
 const decision = { call: z.string(), by: z.string() };
 
 /** The step loop: tool calls, approvals, limits and compaction. */
 export const stepEvents = {
-  "note.added": fact({ text: z.string() }),
+  /** With `later`, it joins the window at the next request, so it never parts a call from its result. */
+  "note.added": fact({ text: z.string(), later: z.boolean().optional() }),
   "limit.reached": transition({ error: problem }),
   "budget.spent": transition({ error: problem }),
   "context.exceeded": transition({ tokens: count }),
@@ -19,10 +28,9 @@ export const stepEvents = {
   "context.compacted": transition({ dropped: count, summary: z.string().nullable() }),
   "step.stopped": transition({}),
 
-  /** `unknown` asks whether to run again a call whose outcome a crash hid. */
   "approval.requested": transition({
     call: z.string(),
-    kind: z.enum(["approval", "unknown"]),
+    kind: question,
     tool: z.string(),
     input: jsonObject,
   }),
@@ -30,6 +38,8 @@ export const stepEvents = {
     ...decision,
     always: z.boolean().optional(),
     arguments: jsonObject.optional(),
+    /** What the caller got from running a client tool. */
+    result: z.string().optional(),
   }),
   "approval.denied": transition({ ...decision, reason: z.string().optional() }),
 
@@ -53,6 +63,9 @@ export const stepEvents = {
     output: z.string(),
     /** The whole output, where `output` is only its head and tail. */
     full: digest.optional(),
+    images: z.array(image).optional(),
+    /** What an outside harness says that its attempt used. */
+    usage: tokens.optional(),
     errorType: z.string().optional(),
     exitCode: z.number().int().optional(),
     fatal: z.boolean().optional(),

@@ -12,9 +12,11 @@ export interface WireTarget {
   wrote(model: string): boolean;
 }
 
+type Part = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
+
 interface WireMessage {
   role: string;
-  content: string | null;
+  content: string | Part[] | null;
   [field: string]: unknown;
 }
 
@@ -27,10 +29,12 @@ const UNSIGNED = { extra_content: { google: { thought_signature: "skip_thought_s
 /** The body of a chat completion request. It has no field that nobody asked for. */
 export function wireRequest(request: ModelRequest, target: WireTarget): Record<string, unknown> {
   const { habits } = target;
-  const messages = request.messages
+  const messages = withImagesFromUser(request.messages)
     .filter((message) => message.role !== "system" || message.content !== "")
     .map((message) => wireMessage(message, target));
   return wellFormed({
+    ...(request.thinking && { reasoning_effort: request.thinking }),
+    ...request.params,
     model: target.name,
     messages: habits.strictTurns ? alternating(messages) : messages,
     ...(request.tools.length > 0 && { tools: request.tools.map(wireTool) }),
@@ -40,9 +44,35 @@ export function wireRequest(request: ModelRequest, target: WireTarget): Record<s
   });
 }
 
+/** Servers take no image in a tool result, so those of a reply's calls follow its last result as a user turn. */
+function withImagesFromUser(messages: Message[]): Message[] {
+  let waiting: Extract<Message, { role: "tool" }>[] = [];
+  return messages.flatMap((message, index): Message[] => {
+    if (message.role === "tool" && message.images?.length) waiting.push(message);
+    if (waiting.length === 0 || messages[index + 1]?.role === "tool") return [message];
+    const content = `The images in the results of ${waiting.map(({ callId }) => callId).join(", ")}:`;
+    const images = waiting.flatMap((result) => result.images ?? []);
+    waiting = [];
+    return [message, { role: "user", content, images }];
+  });
+}
+
+function partsOf(content: WireMessage["content"]): Part[] {
+  return Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }];
+}
+
 function wireMessage(message: Message, { habits, wrote }: WireTarget): WireMessage {
   if (message.role === "tool")
     return { role: "tool", tool_call_id: message.callId, content: message.content };
+  if (message.role === "user" && message.images?.length) {
+    const images = message.images.map(
+      ({ mediaType, base64 }): Part => ({
+        type: "image_url",
+        image_url: { url: `data:${mediaType};base64,${base64}` },
+      }),
+    );
+    return { role: "user", content: [...partsOf(message.content), ...images] };
+  }
   if (message.role !== "assistant") return { role: message.role, content: message.content };
 
   const own = wrote(message.model);
@@ -84,7 +114,10 @@ function alternating(messages: WireMessage[]): WireMessage[] {
   for (const message of messages) {
     const last = turns.at(-1);
     if (message.role === "user" && last?.role === "user") {
-      last.content = `${last.content}\n\n${message.content}`;
+      const isText = typeof last.content === "string" && typeof message.content === "string";
+      last.content = isText
+        ? `${last.content}\n\n${message.content}`
+        : [...partsOf(last.content), ...partsOf(message.content)];
       continue;
     }
     if (message.role === "user" && last?.role === "tool") turns.push(BRIDGE);

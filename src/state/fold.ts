@@ -3,7 +3,7 @@ import { type Draft, EVENTS } from "../events/index.js";
 import type { Signal } from "../events/signal.js";
 import type { Charts } from "./charts.js";
 import type { Placed } from "./projection.js";
-import { initialOf, move, type Stack, statesOf } from "./stack.js";
+import { initialOf, metaOf, move, type Stack, statesOf } from "./stack.js";
 import { VIEWS, type Views } from "./views/index.js";
 
 /** All that is known of a run after `seq` events. */
@@ -53,18 +53,22 @@ export function accepts(state: RunState, draft: Draft): boolean {
 }
 
 function signalOf(state: RunState, { type, data }: Draft, drivenMs: number): Signal {
+  const { ties } = state;
   const run = {
     settings: state.run.settings,
     drivenMs,
     isFinalized: state.run.outcome !== null,
+    hasLiveChildren: ties.children.length > 0,
+    hasAudience: Boolean(ties.session ?? ties.parent ?? ties.deliverTo),
     hasHadReply: state.turn.hasHadReply,
     hasUnreadMessages: state.transcript.unread.length > 0,
   };
   return { type, data, run } as Signal;
 }
 
-/** The gap before a claim or a fork had no driver. */
+/** The gap before a claim or a fork had no driver, and a wait does not count even with one. */
 function drivenSince(before: RunState, event: Placed): number {
+  if (metaOf(before.stack.at(-1)).waitsFor) return 0;
   if (before.run.epoch === 0 || event.type === "run.claimed" || event.type === "run.forked") return 0;
   return Math.max(0, event.at - before.at - (event.type === "run.slept" ? event.data.ms : 0));
 }

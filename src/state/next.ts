@@ -12,8 +12,7 @@ const EMPTY_REPLIES_TO_END = 5;
 
 /** What the innermost active state asks for: an effect, or a wait. Neither, once the run is done. */
 export function pending({ stack }: RunState): StateMeta {
-  const innermost = stack.at(-1);
-  return innermost ? metaOf(innermost) : {};
+  return metaOf(stack.at(-1));
 }
 
 export function hasEnded({ stack }: RunState): boolean {
@@ -39,7 +38,7 @@ export function obstacle(state: RunState): Draft | undefined {
   return undefined;
 }
 
-function reachedLimit(state: RunState): Problem | undefined {
+export function reachedLimit(state: RunState): Problem | undefined {
   const { calls, phase } = state;
   if (calls.repeats >= REPEATS_TO_END) {
     const message = `The model made the same call with the same result ${calls.repeats} times. Reword the task, or try another model.`;

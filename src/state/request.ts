@@ -1,7 +1,8 @@
+import type { Settings } from "../events/settings.js";
 import type { Purpose, ToolSpec } from "../events/shapes.js";
 import { sha256 } from "../events/stored.js";
 import type { RunState } from "./fold.js";
-import { extend, fromUser, type Message, type Transcript } from "./views/transcript.js";
+import { charsOf, extend, type Message, type Transcript, waitingMessages } from "./views/transcript.js";
 import { estimateTokens } from "./views/usage.js";
 
 /** What a model is asked, in no provider's form. */
@@ -12,23 +13,30 @@ export interface ModelRequest {
   /** One system message, then the conversation. */
   messages: Message[];
   tools: ToolSpec[];
+  /** How hard to reason, and extra fields such as `temperature`, where the run has them. */
+  thinking?: Settings["thinking"];
+  params?: Record<string, unknown>;
 }
 
 /** The request that `model.requested` stands for, given the state just after that event. */
-export function requestOf({ phase, transcript }: RunState): ModelRequest {
+export function requestOf({ phase, transcript, run }: RunState): ModelRequest {
+  const { thinking, streamParams: params } = run.settings;
   const system: Message = { role: "system", content: transcript.system };
   return {
     purpose: phase.name === "analyzing" ? "analysis" : "step",
     step: phase.steps,
     messages: [system, ...transcript.opening, ...recap(transcript), ...transcript.window],
     tools: transcript.tools,
+    ...(thinking && { thinking }),
+    ...(params && { params }),
   };
 }
 
 /** The digest of the request that would be made now. It does not walk the window. */
-export function requestDigest({ phase, transcript }: RunState): string {
-  const chain = transcript.unread.map(fromUser).reduce(extend, transcript.chain);
-  return sha256(`${phase.name}\n${phase.steps}\n${transcript.head.digest}\n${chain.digest}`);
+export function requestDigest({ phase, transcript, run: { settings } }: RunState): string {
+  const asked = JSON.stringify([phase.name, phase.steps, settings.thinking, settings.streamParams]);
+  const chain = waitingMessages(transcript).reduce(extend, transcript.chain);
+  return sha256(`${asked}\n${transcript.head.digest}\n${chain.digest}`);
 }
 
 export function contextTokens({ head, chain }: Transcript): number {
@@ -49,7 +57,7 @@ export function messagesToDrop({ window, chain }: Transcript): number {
   let chars = 0;
   const cut = window.findIndex((message) => {
     const enough = chars >= chain.chars / 2 && message.role !== "tool";
-    chars += JSON.stringify(message).length;
+    chars += charsOf(message);
     return enough;
   });
   if (cut >= 0) return cut;

@@ -8,6 +8,7 @@ import { costOf, type Usage, usageOf } from "./spending.js";
 import { statesOf } from "./stack.js";
 import { type Learning, learningOf } from "./views/analysis.js";
 import type { PhaseReport } from "./views/run.js";
+import type { DeliveryReport } from "./views/ties.js";
 import { type Wait, waitingFor } from "./waiting.js";
 
 /** `interrupted` is `running` with no driver. */
@@ -44,6 +45,11 @@ export interface RunResult<Output = unknown> extends Learning {
   /** The last event that this result takes in, and each active machine's state there. */
   seq: number;
   state: Record<string, string>;
+  sessionKey: string | null;
+  sessionId: string | null;
+  /** The run or session that asked for this one. */
+  spawnedBy: string | null;
+  delivery: DeliveryReport | null;
   forkedFrom: { id: string; seq: number } | null;
 }
 
@@ -65,7 +71,8 @@ export interface RunSummary {
 export function statusOf(state: RunState): RunStatus {
   if (state.run.outcome) return state.run.outcome.status;
   if (pending(state).waitsFor) return "waiting";
-  return state.run.epoch === 0 ? "queued" : "running";
+  const isInLine = state.ties.lane !== undefined && state.stack[0]?.value === "preparing";
+  return state.run.epoch === 0 || isInLine ? "queued" : "running";
 }
 
 export function summaryOf(state: RunState): RunSummary {
@@ -84,7 +91,7 @@ export function summaryOf(state: RunState): RunSummary {
 }
 
 export function resultOf(state: RunState, toolCalls: CallReport[]): RunResult {
-  const { run, skills } = state;
+  const { run, skills, ties } = state;
   const { id, status, steps, model, waitingFor, forkedFrom } = summaryOf(state);
   const rows = state.usage.rows.filter((row) => !row.afterOutcome);
   return {
@@ -107,6 +114,10 @@ export function resultOf(state: RunState, toolCalls: CallReport[]): RunResult {
     durationMs: run.outcome?.drivenMs ?? state.drivenMs,
     seq: state.seq,
     state: statesOf(state.stack),
+    sessionKey: ties.session?.key ?? null,
+    sessionId: ties.session?.id ?? null,
+    spawnedBy: ties.spawnedBy ?? null,
+    delivery: ties.delivery,
     forkedFrom,
   };
 }

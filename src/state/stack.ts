@@ -39,8 +39,8 @@ export function initialOf(charts: Charts, id: string): AnyMachineSnapshot {
   return initial;
 }
 
-export function metaOf(snapshot: AnyMachineSnapshot): StateMeta {
-  return snapshot.machine.states[snapshot.value]?.meta ?? {};
+export function metaOf(snapshot: AnyMachineSnapshot | undefined): StateMeta {
+  return snapshot?.machine.states[snapshot.value]?.meta ?? {};
 }
 
 export function statesOf(stack: Stack): Record<string, string> {
@@ -63,7 +63,7 @@ export function move(charts: Charts, stack: Stack, signal: Signal): Moved | unde
   const next = stack.slice(0, depth).map((snapshot, index) => stepped[index] ?? snapshot);
   const ended = stepped.slice(depth).filter((child): child is AnyMachineSnapshot => child?.status === "done");
 
-  const { child, childStartsOn } = metaOf(next.at(-1) as AnyMachineSnapshot);
+  const { child, childStartsOn } = metaOf(next.at(-1));
   if (child && childStartsOn === signal.type) {
     const initial = initialOf(charts, child);
     next.push(step(initial, signal) ?? initial);

@@ -5,15 +5,19 @@ import type { Failure } from "./views/turn.js";
 
 /** One thing that a waiting run needs. */
 export interface Wait {
-  /** `approval`, `unknown`, `fallback`, `budget` or `provider`. Later versions may add kinds. */
+  /** `approval`, `unknown`, `client`, `fallback`, `budget`, `provider`, `child` or `delivery`. More may come. */
   kind: string;
   callId?: string;
   tool?: string;
   input?: Record<string, unknown>;
   message?: string;
+  /** An outside harness asks, so its driver must stay alive until someone decides. */
+  live?: boolean;
+  /** For `child`: the sub-agent's run. */
+  runId?: string;
   /** For `provider`: why each attempt failed. */
   attempts?: { model: string; key?: string; kind: string; message: string }[];
-  /** For `provider`: the time after which it asked to be tried again. */
+  /** For `provider` and `delivery`: when the next try is due. */
   until?: number;
 }
 
@@ -23,11 +27,17 @@ export const FALLBACK = "fallback";
 const WAITS: Record<string, (state: RunState) => Wait[]> = {
   approval: ({ calls }) =>
     calls.open.filter(isUndecided).map((call) => ({
-      kind: call.question ?? "approval",
+      kind: call.about ? "approval" : (call.question ?? "approval"),
       callId: call.id,
       tool: call.name,
       input: call.arguments,
+      ...(call.about && { ...call.about, live: true }),
     })),
+  children: ({ ties }) =>
+    ties.children.map(({ run, label }) => ({ kind: "child", runId: run, message: label })),
+  delivery: ({ ties: { delivery } }) => [
+    { kind: "delivery", message: delivery?.error ?? "", until: delivery?.retryAt ?? 0 },
+  ],
   fallback: ({ phase }) => {
     const done =
       phase.irreversible.length > 0 ? `, after what cannot be undone: ${phase.irreversible.join("; ")}` : "";
@@ -46,8 +56,14 @@ const WAITS: Record<string, (state: RunState) => Wait[]> = {
   ],
 };
 
+function latestByRoute(failures: readonly Failure[]): Failure[] {
+  return [...new Map(failures.map((failure) => [`${failure.model}\n${failure.key}`, failure])).values()];
+}
+
 function untilOf(failures: readonly Failure[]): { until?: number } {
-  const asked = failures.filter((failure) => failure.longWait).map((failure) => failure.retryAt);
+  const asked = latestByRoute(failures)
+    .filter((failure) => failure.longWait)
+    .map((failure) => failure.retryAt);
   return asked.length > 0 ? { until: Math.min(...asked) } : {};
 }
 
@@ -58,8 +74,8 @@ export function waitingFor(state: RunState): Wait[] {
 
 /** Whether every route of the turn has been told to stay away until after `now`. */
 export function isToldToWait({ turn: { failures } }: RunState, now: number): boolean {
-  const latest = new Map(failures.map((failure) => [`${failure.model}\n${failure.key}`, failure]));
   return (
-    latest.size > 0 && [...latest.values()].every((failure) => failure.longWait && failure.retryAt > now)
+    failures.length > 0 &&
+    latestByRoute(failures).every((failure) => failure.longWait && failure.retryAt > now)
   );
 }

@@ -86,12 +86,12 @@ export async function lastSeq(store: Store, stream: string): Promise<number> {
   return Number(row?.[0] ?? 0);
 }
 
-/** The names of all streams, found by skipping along the index. */
-export async function* streamNames(store: Store): AsyncGenerator<string> {
-  for (let name: string | null | undefined = ""; ; yield name) {
+/** The names of the streams that go on from `prefix`, found by skipping along the index. */
+export async function* streamNames(store: Store, prefix = ""): AsyncGenerator<string> {
+  for (let name: string | null | undefined = prefix; ; yield name) {
     const rows: Row[] = await store.query(sql("SELECT min(stream) FROM events WHERE stream > $1", name));
     name = rows[0]?.[0];
-    if (!name) return;
+    if (!name?.startsWith(prefix)) return;
   }
 }
 

@@ -69,7 +69,7 @@ export async function idsStartingWith(store: Store, prefix: string, limit: numbe
 
 /** Runs that could go on now: those that do not wait, whose timer is due, or that have mail. Oldest first. */
 export async function idsWithWork(store: Store, now: number): Promise<string[]> {
-  const text = `SELECT id FROM runs WHERE NOT ended AND (status <> 'waiting' OR wake_at <= $1
+  const text = `SELECT id FROM runs WHERE NOT ended AND ((status <> 'waiting' AND wake_at IS NULL) OR wake_at <= $1
     OR EXISTS (SELECT FROM inbox WHERE stream = runs.id AND answer IS NULL)) ORDER BY started_at, id`;
   return (await store.query(sql(text, now))).map(([id]) => id as string);
 }

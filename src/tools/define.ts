@@ -31,6 +31,8 @@ export interface ToolDefinition<Input = unknown> {
   approval?: boolean | { decide(input: Input): boolean | Promise<boolean> }["decide"];
   /** The tool changes files in the workspace, so snapshots are taken around it. */
   writesFiles?: boolean;
+  /** Withheld from a run whose sender is not the owner. */
+  ownerOnly?: boolean;
   /** A string reaches the model as it is, and anything else as JSON. */
   run(input: Input, context: ToolContext): unknown;
 }
@@ -70,7 +72,7 @@ export function customTool(
 }
 
 /** The tool has done its work by now, so a value that JSON cannot hold must not make the call look failed. */
-function asText(value: unknown): string {
+export function asText(value: unknown): string {
   if (typeof value === "string") return value;
   try {
     return JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? String(item) : item)) ?? "Done.";

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { codeOf, describeIssues, messageOf } from "../errors.js";
-import type { ToolSpec } from "../events/shapes.js";
+import type { Image } from "../events/agents.js";
+import type { Tokens, ToolSpec } from "../events/shapes.js";
 import type { CallOutcome, EffectKind } from "../events/step.js";
 
 /** Why a running call is told to stop. */
@@ -31,6 +32,8 @@ export class ToolError extends Error {
 export interface ToolResult {
   outcome: CallOutcome;
   output: string;
+  images?: Image[];
+  usage?: Tokens;
   errorType?: string;
   exitCode?: number;
   fatal?: boolean;
@@ -69,6 +72,8 @@ export interface Tool {
   writesFiles?: boolean;
   /** A second phase could repeat its effect, and no cleanup undoes it. */
   irreversible?: boolean;
+  /** The caller runs it, and the run waits for the result. */
+  isClients?: boolean;
   /** Throws for arguments that are not valid. */
   check(input: Record<string, unknown>): Promise<ValidCall>;
 }

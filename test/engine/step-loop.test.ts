@@ -173,7 +173,7 @@ test("an unknown tool and broken arguments are observations, and nothing runs", 
 
   expect(ran).toBe(0);
   expect(toolResults(model.requests[1])).toEqual([
-    "UnknownTool: There is no tool named shell. The tools are: count, read_output.",
+    "UnknownTool: There is no tool named shell. The tools are: count, read_output, spawn_agent.",
     expect.stringContaining('not a valid JSON object: {"a": '),
     expect.stringContaining("UnknownTool"),
   ]);
@@ -293,8 +293,9 @@ test("the library grants nothing unasked", async () => {
     await runTask({ model, ...options });
     return model.requests[0].tools.map((offer) => offer.name);
   };
-  expect(await offered({})).toEqual([]);
-  expect(await offered({ workspace: folder(), builtinTools: ["read_file"] })).toEqual([
+  expect(await offered({})).toEqual(["spawn_agent"]);
+  expect(await offered({ subagents: false })).toEqual([]);
+  expect(await offered({ workspace: folder(), builtinTools: ["read_file"], subagents: false })).toEqual([
     "read_file",
     "read_output",
   ]);

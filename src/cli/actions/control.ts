@@ -39,7 +39,7 @@ async function acknowledge({ flags, command }: Connection, run: Run, done: strin
 }
 
 export function approve(
-  flags: Flags & { always?: boolean; arguments?: string },
+  flags: Flags & { always?: boolean; arguments?: string; result?: string },
   typed: string,
   call?: string,
 ): Promise<number> {
@@ -51,6 +51,7 @@ export function approve(
     call,
     by: flags.by,
     always: flags.always,
+    result: flags.result,
     arguments: isRecord(edited) ? edited : undefined,
   };
   return decide(flags, typed, "Approved.", ({ engine }, id) => engine.approve(id, options));

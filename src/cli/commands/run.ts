@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { amount, lazily, seconds, wholeNumber } from "../flags.js";
 
 const actions = (): Promise<typeof import("../actions/run.js")> => import("../actions/run.js");
@@ -15,6 +15,8 @@ export function withChangeableFlags(command: Command): Command {
     .option("--token-budget <tokens>", "wait once this many tokens are used", wholeNumber)
     .option("--max-cost <amount>", "wait at this cost, by the prices in the config", amount)
     .option("--inspect", "feed states and counters to the Stately Inspector")
+    .option("--thinking <level>", "none, minimal, low, medium, high or xhigh")
+    .option("--verbose", "show each tool's output too")
     .option("-y, --yes", "approve every tool call")
     .option("--analyze", "analyse the run after its outcome")
     .option("--no-analyze", "do not")
@@ -36,7 +38,20 @@ export function addRunCommands(program: Command): void {
       .option("--verify <command>", "count the task as done only when this exits 0")
       .option("--completion <rule>", "token: the reply must hold <COMPLETE>; reply: any reply without calls")
       .option("--output-schema <file>", "a JSON Schema for the result")
-      .option("--detach", "print the id, and go on in the background"),
+      .option("--session <key>", "carry on this conversation; with no task, a terminal becomes a chat")
+      .option("--queue <mode>", "if the session is busy: followup (default), steer, collect or interrupt")
+      .option("--agent <id>", "an agent from the config")
+      .option("--harness <id>", "an outside agent from the config runs the task")
+      .option("--lane <name>", "count the run against this lane's cap")
+      .option("--thinking-once <level>", "as --thinking, but the session does not keep it")
+      .option("--images <files...>", "pictures that go with the task")
+      .option("--extra-system-prompt <text>", "text added to the system message")
+      .option("--prompt-mode <mode>", "none leaves out refold's own system message")
+      .option("--no-bootstrap-context", "do not give the model the workspace's AGENTS.md")
+      .option("--disable-tools", "a bare model turn")
+      .option("--sandbox", "run commands under bubblewrap, or refuse")
+      .option("--deliver [webhook]", "send the result to a webhook from the config")
+      .addOption(new Option("--detach", "print the id, and go on in the background").conflicts("inspect")),
   ).action(lazily(async () => (await actions()).run));
 
   withChangeableFlags(
@@ -58,6 +73,7 @@ export function addRunCommands(program: Command): void {
   decision("approve <id> [call]", "let a waiting call run, and go on; with no call, all that wait")
     .option("--always", "also approve this tool for the rest of the run")
     .option("--arguments <json>", "run the call with these arguments instead")
+    .option("--result <text>", "what came of running a client tool")
     .action(lazily(async () => (await control()).approve));
   decision("deny <id> [call]", "refuse a waiting call, and go on")
     .option("--reason <text>", "what the model is told")

@@ -1,5 +1,6 @@
-import { codeOf } from "../../errors.js";
-import type { OpenCall } from "../../state/views/calls.js";
+import type { Question } from "../../events/step.js";
+import { ATTEMPT, type OpenCall } from "../../state/views/calls.js";
+import { explainTrouble } from "../../store/troubles.js";
 import { failure, type Plan, Stop, type ToolResult } from "../../tools/tool.js";
 import { examine, execute, type Runnable, recordResult, recordStart, UNKNOWN } from "../calls.js";
 import { NO_TURN, snapshot, takeTurn } from "../files.js";
@@ -15,7 +16,7 @@ export async function callTools(work: Work): Promise<void> {
   const verdict = await examine(work, next);
   work.signal.throwIfAborted();
   if (verdict.is === "settled") return recordResult(work, next, verdict.result);
-  if (verdict.is === "asking") return askForApproval(work, next, later);
+  if (verdict.is === "asking") return askAll(work, [next, verdict.question], later);
   return isPlainRead(verdict) ? runReads(work, verdict, later) : runAlone(work, verdict);
 }
 
@@ -23,17 +24,18 @@ function isPlainRead({ tool }: Runnable): boolean {
   return tool.effect === "read" && !tool.writesFiles;
 }
 
-function ask({ journal }: Work, call: OpenCall, kind: "approval" | "unknown"): void {
+function ask({ journal }: Work, call: OpenCall, kind: Question): void {
   journal.record("approval.requested", { call: call.id, kind, tool: call.name, input: call.arguments });
 }
 
 /** All of a reply's questions are asked together, so that a person is needed once. */
-async function askForApproval(work: Work, next: OpenCall, later: OpenCall[]): Promise<void> {
-  const asking = [next];
+async function askAll(work: Work, first: [OpenCall, Question], later: OpenCall[]): Promise<void> {
+  const questions = [first];
   for (const call of later) {
-    if (!call.question && (await examine(work, call)).is === "asking") asking.push(call);
+    const verdict = call.question ? undefined : await examine(work, call);
+    if (verdict?.is === "asking") questions.push([call, verdict.question]);
   }
-  for (const call of asking) ask(work, call, "approval");
+  for (const [call, question] of questions) ask(work, call, question);
 }
 
 async function runReads(work: Work, first: Runnable, later: OpenCall[]): Promise<void> {
@@ -66,15 +68,19 @@ async function runAlone(work: Work, runnable: Runnable): Promise<void> {
       try {
         plan = valid.plan?.();
       } catch (error) {
-        if (codeOf(error) === "ENOSPC") throw error;
+        // A command's plan is a folder in the store, whose troubles are not for the model to mend.
+        const trouble =
+          call.name === "shell" ? explainTrouble(work.runtime.store.backend.folder, error) : error;
+        if (trouble !== error) throw trouble;
         return recordResult(work, call, failure(error));
       }
       recordStart(work, runnable, { plan, before });
     }
     await journal.commit();
     const result = await execute(work, runnable, plan);
-    if (result.outcome === "unknown" && journal.state.run.settings.onUnknown === "wait")
-      return ask(work, call, "unknown");
+    // No model stands by to check what an outside harness had done, so that is always for a person.
+    const isForPerson = journal.state.run.settings.onUnknown === "wait" || call.name === ATTEMPT;
+    if (result.outcome === "unknown" && isForPerson) return ask(work, call, "unknown");
     recordResult(
       work,
       call,

@@ -2,6 +2,8 @@ import { analyze } from "./analyze.js";
 import { callTools, stopCalls } from "./call-tools.js";
 import { cleanUp } from "./cleanup.js";
 import { compact } from "./compact.js";
+import { delegate } from "./delegate.js";
+import { deliver } from "./deliver.js";
 import type { Effect } from "./effect.js";
 import { evolve } from "./evolve.js";
 import { finalize, prepare } from "./lifecycle.js";
@@ -28,6 +30,7 @@ export const EFFECTS: Record<string, Effect | undefined> = {
   endPhase,
   cleanUp,
   finalize,
+  deliver,
   analyze,
   evolve,
 
@@ -36,6 +39,7 @@ export const EFFECTS: Record<string, Effect | undefined> = {
   stopCalls,
   verify,
   compact,
+  delegate,
 
   askModel,
   correctModel,

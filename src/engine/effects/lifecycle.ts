@@ -1,12 +1,15 @@
 import { rmSync } from "node:fs";
 import type { EventData } from "../../events/index.js";
 import type { RunState } from "../../state/fold.js";
+import { stopChildren } from "../agents/children.js";
 import { scanWorkspace } from "../files.js";
+import { joinSession } from "../sessions/conversation.js";
 import { shellOf } from "../toolbox.js";
 import { noteOutcome } from "./analyze.js";
 import type { Work } from "./effect.js";
 
 export async function prepare(work: Work): Promise<void> {
+  await joinSession(work);
   await scanWorkspace(work);
   work.journal.record("run.prepared", {});
 }
@@ -19,6 +22,7 @@ export async function finalize(work: Work): Promise<void> {
     journal.record("run.ended", {});
     return;
   }
+  await stopChildren(work);
   journal.record("run.finalized", outcomeOf(state));
   journal.whenDurable(() => {
     runtime.outputSchemas.delete(state.run.id);

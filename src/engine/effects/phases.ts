@@ -4,10 +4,12 @@ import type { EndStatus } from "../../events/shapes.js";
 import type { RunState } from "../../state/fold.js";
 import { pending } from "../../state/next.js";
 import { FINISH } from "../../tools/finish.js";
-import { survey } from "../../workspace/survey.js";
-import { paragraphs, systemPrompt, workspaceBriefing } from "../prompts/step.js";
+import { stopChildren } from "../agents/children.js";
+import { briefingFor, systemFor } from "../opening.js";
+import { withProvenance } from "../prompts/agents.js";
+import { paragraphs } from "../prompts/step.js";
 import { skillAdditions } from "../skill-use.js";
-import { storeFolder, taskToolNames } from "../toolbox.js";
+import { taskToolNames } from "../toolbox.js";
 import { fallbackBriefing, irreversibleEffects } from "./cleanup.js";
 import type { Work } from "./effect.js";
 
@@ -15,29 +17,35 @@ import type { Work } from "./effect.js";
 export async function startPhase(work: Work): Promise<void> {
   const { runtime, journal, toolbox } = work;
   const phase = phaseName.parse(journal.state.stack[0]?.value);
+  const { settings } = journal.state.run;
   const earlier = phase === "phase2" ? await fallbackBriefing(work) : undefined;
+  const fromServers =
+    settings.mcp && !settings.harness && !journal.state.run.stop ? await runtime.mcp.offer(work) : [];
   const { state } = journal;
-  const { settings, task, stop } = state.run;
-  if (stop) return journal.record("phase.ended", endingOf(state, "incomplete"));
+  if (state.run.stop) {
+    await stopChildren(work);
+    return journal.record("phase.ended", endingOf(state, "incomplete"));
+  }
 
-  const finishTool = settings.outputSchema && FINISH;
-  const system = systemPrompt(settings, finishTool);
+  const finishTool = settings.outputSchema && !settings.harness ? FINISH : undefined;
+  const system = systemFor(settings, finishTool);
   const skills = skillAdditions(state);
-  const holdings =
-    settings.workspace && survey(settings.workspace, [storeFolder(runtime)], task, runtime.clock.now());
+  const names = settings.harness ? [] : [...taskToolNames(state), ...skills.tools];
   journal.record("phase.started", {
     phase,
     system: paragraphs(system, skills.system),
     laterSystem: skills.laterSystem && paragraphs(system, skills.laterSystem),
-    tools: [...taskToolNames(state), ...skills.tools].map((name) => toolbox.get(name).spec),
+    tools: [...names.map((name) => toolbox.get(name).spec), ...fromServers],
     finishTool,
-    briefing: paragraphs(holdings && workspaceBriefing(holdings), earlier) || undefined,
+    taskLabel: withProvenance("", state.ties.input.provenance) || undefined,
+    briefing: paragraphs(briefingFor(runtime, state), earlier) || undefined,
   });
 }
 
 export async function endPhase(work: Work): Promise<void> {
   const { journal } = work;
   const { status = "failed" } = pending(journal.state);
+  await stopChildren(work);
   const mayFallBack =
     journal.state.phase.name === "phase1" && status !== "success" && !journal.state.run.stop;
   const irreversible = mayFallBack ? await irreversibleEffects(work) : undefined;

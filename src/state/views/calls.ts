@@ -1,13 +1,16 @@
 import type { EventData } from "../../events/index.js";
 import type { ToolCall } from "../../events/model.js";
+import type { Question } from "../../events/step.js";
 import { sha256 } from "../../events/stored.js";
 import { type Projection, projection } from "../projection.js";
 
 /** A call of the last reply that has no result yet. */
 export interface OpenCall extends ToolCall {
   /** What a person has been asked about it. It stays after they decide. */
-  question?: "approval" | "unknown";
-  decision?: { granted: boolean; by: string; reason?: string; edited?: boolean };
+  question?: Question;
+  /** What an outside harness wants to do, for a `permission`. */
+  about?: { tool: string; input: Record<string, unknown> };
+  decision?: { granted: boolean; by: string; reason?: string; edited?: boolean; result?: string };
   started?: EventData<"tool.started"> & { seq: number };
 }
 
@@ -22,6 +25,9 @@ export interface CallsView {
   /** How often the latest call has had that same result. */
   repeats: number;
 }
+
+/** The name of the call that stands for an outside harness's attempt. */
+export const ATTEMPT = "harness_attempt";
 
 const FINGERPRINT_CHARS = 12;
 /** Enough to catch a loop of up to five different calls. */
@@ -63,16 +69,24 @@ export const calls: Projection<CallsView> = projection(initial, {
     view.open = data.calls;
     view.repeats = 0;
   },
-  "approval.requested": (view, { data }) =>
-    change(view, data.call, { question: data.kind, decision: undefined }),
+  "attempt.requested": (view, { data: { call, ...input } }) => {
+    view.count += 1;
+    view.open = [{ id: call, name: ATTEMPT, arguments: input }];
+  },
+  "approval.requested": (view, { data: { call, kind, tool, input } }) =>
+    change(view, call, {
+      question: kind,
+      decision: undefined,
+      about: kind === "permission" ? { tool, input } : undefined,
+    }),
   "approval.granted": (view, { data }, before) => {
     const call = before.calls.open.find((open) => open.id === data.call);
     if (!call) return;
-    if (data.always) view.alwaysAllowed.push(call.name);
+    if (data.always) view.alwaysAllowed.push(call.about?.tool ?? call.name);
     change(view, data.call, {
-      decision: { granted: true, by: data.by, edited: data.arguments !== undefined },
+      decision: { granted: true, by: data.by, edited: data.arguments !== undefined, result: data.result },
       arguments: data.arguments ?? call.arguments,
-      started: undefined,
+      started: call.question === "unknown" ? undefined : call.started,
     });
   },
   "approval.denied": (view, { data: { call, by, reason } }) =>
@@ -87,7 +101,8 @@ export const calls: Projection<CallsView> = projection(initial, {
     view.recent = (before.recent + mark).slice(-REMEMBERED_CALLS * FINGERPRINT_CHARS);
   },
   "run.forked": (view) => {
-    view.alwaysAllowed = [];
+    // A run that ended in a loop gets a fresh start.
+    Object.assign(view, { alwaysAllowed: [], recent: "", repeats: 0 });
     for (const call of view.open) Object.assign(call, { question: undefined, decision: undefined });
   },
 });

@@ -22,6 +22,8 @@ export interface PhaseView {
   /** Why the phase is ending, or why it waits for a higher budget. */
   problem: Problem | null;
   irreversible: string[];
+  /** An outside harness's latest attempt. */
+  attempt: { model: string; failure: Problem | null } | null;
   /** How to find the verify command again, while it runs. */
   verification: Record<string, unknown> | null;
 }
@@ -36,6 +38,7 @@ const initial: PhaseView = {
   answer: null,
   problem: null,
   irreversible: [],
+  attempt: null,
   verification: null,
 };
 
@@ -47,23 +50,32 @@ export const phase: Projection<PhaseView> = projection(initial, {
   "phase.started": (view, { data: { phase: name, maxIterations, model, finishTool } }) => {
     Object.assign(view, initial, { name, maxIterations, model, finishTool, output: undefined });
   },
-  "note.added": (view) => {
-    view.owesNote = null;
+  "note.added": (view, { data }) => {
+    if (!data.later) view.owesNote = null;
   },
   "model.requested": (view) => {
     view.owesNote = null;
     view.problem = null;
   },
-  "model.replied": (view, { data }) => {
+  "model.replied": (view, { data }, { ties }) => {
     const said = answerOf(data.text);
     view.steps += 1;
     view.emptyReplies = isBlank(data) ? view.emptyReplies + 1 : 0;
     if (data.final) view.answer = said || view.lastSaid;
     if (data.calls.length > 0) view.lastSaid = "";
     else if (said) view.lastSaid = said;
-    if (data.calls.length === 0 && !data.final) view.owesNote = data.cut ? "cut" : "go_on";
+    // A fork drops the children that a last word waited for, and the model then needs a note too.
+    if (data.calls.length === 0 && (!data.final || ties.children.length > 0))
+      view.owesNote = data.cut ? "cut" : "go_on";
+  },
+  "attempt.requested": (view, { data }) => {
+    view.steps += 1;
+    view.attempt = { model: data.model, failure: null };
   },
   "tool.finished": (view, { data }) => {
+    if (view.attempt && data.outcome === "ok") view.answer = answerOf(data.output);
+    else if (view.attempt)
+      view.attempt.failure = { code: data.errorType ?? data.outcome, message: data.output };
     if (data.value !== undefined) view.output = data.value;
     if (data.fatal) view.problem = { code: "fatal_tool_error", message: `${data.tool}: ${data.output}` };
   },
@@ -74,6 +86,7 @@ export const phase: Projection<PhaseView> = projection(initial, {
     view.verification = null;
   },
   "run.forked": (view) => {
+    view.emptyReplies = 0;
     view.verification = null;
   },
   "limit.reached": noteProblem,

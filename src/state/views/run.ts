@@ -50,6 +50,11 @@ const initial: RunView = {
   outcome: null,
 };
 
+function countStep(view: RunView): void {
+  const current = view.phases.at(-1);
+  if (current?.status === "running") current.steps += 1;
+}
+
 export const run: Projection<RunView> = projection(initial, {
   "run.started": (view, { data: { id, uid, task, context, settings, behaviour }, at }) => {
     Object.assign(view, { id, uid, task, context, settings, behaviour, startedAt: at });
@@ -80,10 +85,8 @@ export const run: Projection<RunView> = projection(initial, {
     view.phases.push({ name: data.phase, status: "running", steps: 0, error: null });
     view.lastError = null;
   },
-  "model.replied": (view) => {
-    const current = view.phases.at(-1);
-    if (current?.status === "running") current.steps += 1;
-  },
+  "model.replied": countStep,
+  "attempt.requested": countStep,
   "tool.finished": (view, { data }) => {
     if (view.outcome || data.outcome === "cancelled") return;
     view.lastError =

@@ -1,14 +1,16 @@
+import type { Image, Said } from "../../events/agents.js";
 import type { ToolCall } from "../../events/model.js";
 import type { ToolSpec } from "../../events/shapes.js";
 import { sha256 } from "../../events/stored.js";
 import { isBlank } from "../answer.js";
 import { type Projection, projection } from "../projection.js";
+import { ATTEMPT } from "./calls.js";
 
 /** A message as the model sees it, before it takes any provider's form. */
 export type Message =
   | { role: "system"; content: string }
   /** `internal` marks what refold wrote, and not the user. */
-  | { role: "user"; content: string; internal?: boolean }
+  | { role: "user"; content: string; internal?: boolean; images?: Image[] }
   | {
       role: "assistant";
       content: string;
@@ -18,14 +20,14 @@ export type Message =
       reasoning?: string;
       opaque?: Record<string, unknown>;
     }
-  | { role: "tool"; callId: string; name: string; content: string };
+  | { role: "tool"; callId: string; name: string; content: string; images?: Image[] };
 
 /** What the model sees in the present phase. */
 export interface Transcript {
   system: string;
   laterSystem: string | null;
   tools: ToolSpec[];
-  /** The task and the briefing, which compaction never drops. */
+  /** The conversation before the run, the task and the briefing, which compaction never drops. */
   opening: Message[];
   summary: string | null;
   /** Messages that left the window with no summary. */
@@ -34,6 +36,8 @@ export interface Transcript {
   window: Message[];
   /** The user's messages that wait for the next request, since none may part a call from its result. */
   unread: string[];
+  /** Notes that wait in the same way, but are not worth a turn of their own. */
+  later: Message[];
   /** The digest and length of all that stands before the window. */
   head: Measure;
   /** A running digest and length of the window, so that a step costs the same however long it is. */
@@ -49,10 +53,22 @@ const NOTHING: Measure = { digest: "", chars: 0 };
 
 export function extend(measure: Measure, part: unknown): Measure {
   const json = JSON.stringify(part);
-  return { digest: sha256(measure.digest + json), chars: measure.chars + json.length };
+  return { digest: sha256(measure.digest + json), chars: measure.chars + charsOf(part, json) };
 }
 
-export function fromUser(content: string): Message {
+/** An image costs about a thousand tokens, however many bytes it has. */
+const IMAGE_CHARS = 4000;
+
+export function charsOf(part: unknown, json = JSON.stringify(part)): number {
+  const { images = [] } = part as { images?: Image[] };
+  return images.reduce((chars, { base64 }) => chars - base64.length + IMAGE_CHARS, json.length);
+}
+
+function fromEarlier({ role, content }: Said): Message {
+  return role === "user" ? { role, content } : { role, content, toolCalls: [], model: "" };
+}
+
+function fromUser(content: string): Message {
   return { role: "user", content };
 }
 
@@ -61,8 +77,22 @@ function add(view: Transcript, message: Message): void {
   view.chain = extend(view.chain, message);
 }
 
+/** What joins the window with the next request. */
+export function waitingMessages({ later, unread }: Transcript): Message[] {
+  return [...later, ...unread.map(fromUser)];
+}
+
+function read(view: Transcript, before: Transcript): void {
+  const waiting = waitingMessages(before);
+  for (const message of waiting) add(view, message);
+  if (waiting.length > 0) Object.assign(view, { later: [], unread: [] });
+}
+
 function measureHead(view: Transcript): void {
-  view.head = extend(NOTHING, [view.system, view.tools, view.opening, view.summary, view.unsummarized]);
+  view.head = view.opening.reduce(
+    extend,
+    extend(NOTHING, [view.system, view.tools, view.summary, view.unsummarized]),
+  );
 }
 
 const initial: Transcript = {
@@ -74,13 +104,22 @@ const initial: Transcript = {
   unsummarized: 0,
   window: [],
   unread: [],
+  later: [],
   head: NOTHING,
   chain: NOTHING,
 };
 
 export const transcript: Projection<Transcript> = projection(initial, {
-  "phase.started": (view, { data }, { run }) => {
-    const asked = data.task === undefined ? [run.task, ...run.messages] : [data.task];
+  "phase.started": (view, { data }, { run, ties }) => {
+    const { history = [], images } = ties.input;
+    const task: Message = {
+      role: "user",
+      content: (data.taskLabel ?? "") + run.task,
+      ...(images && { images }),
+    };
+    const earlier = [...(ties.history ?? []), ...history].map(fromEarlier);
+    const asked =
+      data.task === undefined ? [...earlier, task, ...run.messages.map(fromUser)] : [fromUser(data.task)];
     const briefing: Message[] = data.briefing
       ? [{ role: "user", content: data.briefing, internal: true }]
       : [];
@@ -88,18 +127,35 @@ export const transcript: Projection<Transcript> = projection(initial, {
       system: data.system,
       laterSystem: data.laterSystem ?? null,
       tools: data.tools,
-      opening: [...asked.map(fromUser), ...briefing],
+      opening: [...asked, ...briefing],
     });
     measureHead(view);
   },
   "run.steered": (view, { data }) => {
     view.unread.push(data.text);
   },
-  "model.requested": (view, _event, before) => {
-    for (const text of before.transcript.unread) add(view, fromUser(text));
-    if (before.transcript.unread.length > 0) view.unread = [];
+  "child.finished": (view, { data }) => {
+    if (data.message !== undefined) view.unread.push(data.message);
   },
-  "note.added": (view, { data }) => add(view, { role: "user", content: data.text, internal: true }),
+  "tools.offered": (view, { data }) => {
+    view.tools.push(...data.tools);
+    measureHead(view);
+  },
+  "model.requested": (view, _event, before) => read(view, before.transcript),
+  "attempt.requested": (view, { data: { call: id, ...input } }, before) => {
+    read(view, before.transcript);
+    add(view, {
+      role: "assistant",
+      content: "",
+      toolCalls: [{ id, name: ATTEMPT, arguments: input }],
+      model: input.model,
+    });
+  },
+  "note.added": (view, { data }) => {
+    const note: Message = { role: "user", content: data.text, internal: true };
+    if (data.later) view.later.push(note);
+    else add(view, note);
+  },
   "model.replied": (view, { data }) => {
     const { text: content, calls: toolCalls, model, reasoning, opaque } = data;
     // Some servers refuse a history that holds an empty reply.
@@ -111,7 +167,13 @@ export const transcript: Projection<Transcript> = projection(initial, {
   },
   "tool.finished": (view, { data }) => {
     const content = data.warning ? `${data.output}\n\n${data.warning}` : data.output;
-    add(view, { role: "tool", callId: data.call, name: data.tool, content });
+    add(view, {
+      role: "tool",
+      callId: data.call,
+      name: data.tool,
+      content,
+      ...(data.images && { images: data.images }),
+    });
   },
   "verification.finished": (view, { data }) => {
     if (!data.passed) add(view, { role: "user", content: data.output, internal: true });

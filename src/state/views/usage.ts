@@ -79,6 +79,9 @@ export const usage: Projection<UsageView> = projection<UsageView>(
     "model.failed": (view, { data }, before) => {
       if (data.usage) spend(view, before, stageOf(before), data);
     },
+    "tool.finished": (view, { data: { usage } }, before) => {
+      if (usage) spend(view, before, stageOf(before), { model: before.phase.attempt?.model ?? "", usage });
+    },
     "model.consulted": (view, { data }, before) => {
       if (data.usage || data.error === undefined) spend(view, before, data.purpose, data);
     },

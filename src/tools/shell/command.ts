@@ -14,6 +14,8 @@ import { type Ending, type Job, SPOOL } from "./spool.js";
 export interface Shell {
   cwd: string;
   env(): NodeJS.ProcessEnv;
+  /** Set if commands must be confined: what they may not see, and what they may not change. */
+  sandbox?: { hidden: string[]; guarded: string[] };
   /** The folder that holds this run's spool folders. */
   spools: string;
 }

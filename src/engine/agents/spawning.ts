@@ -1,0 +1,164 @@
+import { messageOf, RefoldError } from "../../errors.js";
+import { type Channel, channel } from "../../events/agents.js";
+import { sha256 } from "../../events/stored.js";
+import type { RunState } from "../../state/fold.js";
+import { readEvent } from "../../store/events.js";
+import { ok, type Tool, type ToolResult, toolOf } from "../../tools/tool.js";
+import { send } from "../control.js";
+import { createRun, type NewRun } from "../create.js";
+import { loadRun } from "../load.js";
+import { parseOptions } from "../options.js";
+import { SPAWN_DESCRIPTION } from "../prompts/agents.js";
+import type { Runtime } from "../runtime.js";
+import { settingsFor } from "../settings.js";
+import { newRunId } from "../start.js";
+import type { ToolSite } from "../toolbox.js";
+import {
+  planChild,
+  type Requester,
+  refusal,
+  type SpawnParameters,
+  type SpawnResult,
+  spawnParameters,
+} from "./spawn.js";
+
+export const SPAWN_AGENT = "spawn_agent";
+
+export interface SpawnOptions extends SpawnParameters {
+  /** The run that gets the result, and that does not end before it. */
+  parent?: string;
+  /** With no `parent`: the session whose conversation gets the result. */
+  sessionKey?: string;
+  /** With no `parent`: the channel that `thread` binds to. */
+  channel?: Channel;
+}
+
+function requesterOf({ run, ties, usage }: RunState, trusted: boolean): Requester {
+  // A child may spend what is left of its parent's tokens, and not the whole budget again.
+  const used = usage.rows.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0);
+  const { tokenBudget } = run.settings;
+  return {
+    settings: { ...run.settings, tokenBudget: tokenBudget && Math.max(1, tokenBudget - used) },
+    context: run.context,
+    run: run.id,
+    sessionKey: ties.session?.key,
+    channel: ties.input.channel,
+    route: ties.deliverTo,
+    liveChildren: ties.children.length,
+    trusted,
+  };
+}
+
+function accepted(runId: string, childSessionKey: string, { mode = "run" }: SpawnParameters): SpawnResult {
+  return { status: "accepted", childSessionKey, runId, mode };
+}
+
+/** The parent must know of the child before the child exists, or a quick result could find no one waiting. */
+async function launch(
+  runtime: Runtime,
+  child: NewRun,
+  asked: SpawnParameters,
+  disown: () => unknown,
+): Promise<SpawnResult> {
+  try {
+    await createRun(runtime, child);
+    return accepted(child.id, child.ties?.session?.key ?? "", asked);
+  } catch (error) {
+    if (!(error instanceof RefoldError) || /^(store_|engine_closed)/.test(error.code)) throw error;
+    await disown();
+    return refusal("spawn_failed", messageOf(error));
+  }
+}
+
+function resultFor(spawned: SpawnResult): ToolResult {
+  const output = JSON.stringify(spawned);
+  return spawned.status === "accepted"
+    ? ok(output)
+    : { outcome: "error", errorType: spawned.errorCode, output };
+}
+
+export function spawnAgentTool({ runtime, state, journal }: ToolSite): Tool {
+  // A child has its parent's tools, so it can do what cannot be undone only if its parent can.
+  const { tools, mcp } = state().run.settings;
+  const irreversible = mcp !== undefined || tools.some((name) => runtime.tools.get(name)?.effect !== "read");
+  const about = {
+    name: SPAWN_AGENT,
+    description: SPAWN_DESCRIPTION,
+    input: spawnParameters,
+    effect: "idempotent",
+    irreversible,
+  } as const;
+  return toolOf(about, (asked) => ({
+    async run({ idempotencyKey }) {
+      // The id follows from the call, so running the call again finds the same child.
+      const id = sha256(idempotencyKey).slice(0, 12);
+      if (await readEvent(runtime.store, id, 1)) {
+        return resultFor(
+          accepted(id, (await loadRun(runtime.store, id)).state.ties.session?.key ?? "", asked),
+        );
+      }
+      const known = state().ties.children.some(({ run }) => run === id);
+      const requester = requesterOf(state(), false);
+      const child = await planChild(
+        runtime,
+        { ...requester, liveChildren: requester.liveChildren - Number(known) },
+        asked,
+        id,
+      );
+      const disown = (): void => journal?.record("child.finished", { run: id, status: "failed" });
+      if ("errorCode" in child) {
+        if (known) disown();
+        return resultFor(child);
+      }
+      if (!known)
+        journal?.record("child.spawned", {
+          run: id,
+          sessionKey: child.ties?.session?.key ?? "",
+          label: asked.label,
+        });
+      await journal?.commit();
+      return resultFor(await launch(runtime, child, asked, disown));
+    },
+  }));
+}
+
+const spawnOptions = spawnParameters.extend({
+  parent: spawnParameters.shape.label,
+  sessionKey: spawnParameters.shape.label,
+  channel: channel.optional(),
+});
+
+export async function spawn(runtime: Runtime, options: SpawnOptions): Promise<SpawnResult> {
+  const { parent, sessionKey, channel, ...asked } = parseOptions(spawnOptions, options, (model) =>
+    runtime.router.adopt(model),
+  );
+  const model = asked.model ?? runtime.agents[asked.agentId ?? ""]?.model ?? runtime.defaults.model;
+  const requester =
+    parent === undefined
+      ? {
+          settings: settingsFor(runtime, { model }, { deferred: true }),
+          sessionKey,
+          channel,
+          liveChildren: 0,
+          trusted: true,
+        }
+      : requesterOf((await loadRun(runtime.store, parent)).state, true);
+  const child = await planChild(runtime, requester, asked, newRunId());
+  if ("errorCode" in child) return child;
+  if (parent === undefined) return launch(runtime, child, asked, () => {});
+
+  try {
+    await send(
+      runtime,
+      parent,
+      { kind: "adopt", run: child.id, sessionKey: child.ties?.session?.key ?? "", label: asked.label },
+      "none",
+    );
+  } catch (error) {
+    if (!(error instanceof RefoldError)) throw error;
+    return refusal(error.code === "subagent_policy" ? error.code : "dispatch_failed", error.message);
+  }
+  return launch(runtime, child, asked, () =>
+    send(runtime, parent, { kind: "childFinished", run: child.id, status: "failed" }, "all"),
+  );
+}

@@ -1,0 +1,59 @@
+import { randomUUID } from "node:crypto";
+import { BEHAVIOUR_VERSION, type Draft, type EventData, FORMAT_VERSION } from "../events/index.js";
+import { definitionsOf } from "../state/charts.js";
+import { emptyState } from "../state/fold.js";
+import { readEvent } from "../store/events.js";
+import { claim, type Shift } from "./drivers.js";
+import { Journal } from "./journal.js";
+import { nextNotice } from "./notices.js";
+import type { Runtime } from "./runtime.js";
+import { enqueue } from "./sessions/queue.js";
+import type { Preferences } from "./sessions/session.js";
+
+export interface NewRun
+  extends Pick<EventData<"run.started">, "id" | "task" | "context" | "settings" | "input" | "ties"> {
+  detach?: boolean;
+  /** Recorded in the first commit. */
+  facts?: Draft[];
+  /** What the run's session is to remember. */
+  preferences?: Preferences;
+  /** Later messages may join this run, until its turn comes. */
+  collects?: boolean;
+}
+
+/** Stores a run, and drives it unless it is detached. Undefined: the id is taken. */
+export async function createRun(runtime: Runtime, run: NewRun): Promise<{ shift?: Shift } | undefined> {
+  const { detach, facts = [], preferences, collects, ...started } = run;
+  const { id, ties } = started;
+  while (!(await readEvent(runtime.store, id, 1))) {
+    let created = false;
+    const shift = await runtime.drivers.holding(id, async () => {
+      if (await readEvent(runtime.store, id, 1)) return undefined;
+      const journal = new Journal(runtime, id, {
+        state: emptyState(runtime.charts),
+        hash: "",
+        checkpointSeq: 0,
+      });
+      const machines = Object.fromEntries(
+        definitionsOf(runtime.charts).map(({ id, json }) => [id, journal.keep(json)]),
+      );
+      journal.record("run.started", {
+        format: FORMAT_VERSION,
+        behaviour: BEHAVIOUR_VERSION,
+        machines,
+        uid: randomUUID(),
+        ...started,
+      });
+      journal.recordAll(facts);
+      if (!detach && !runtime.dispatch && ties?.lane === undefined) claim(journal);
+      await journal.commit();
+      if (ties?.session) await enqueue(runtime, ties.session, { run: id, collects }, preferences);
+      created = true;
+      return detach && !runtime.dispatch ? undefined : journal;
+    });
+    if (created) return { shift };
+    // Someone else is creating this very run.
+    if (!shift) await nextNotice(runtime.store, 50, ({ stream }) => stream === id);
+  }
+  return undefined;
+}

@@ -1,0 +1,149 @@
+import { messageOf, RefoldError } from "../../errors.js";
+import type { Said } from "../../events/agents.js";
+import { answerOf } from "../../state/answer.js";
+import { clip } from "../../text.js";
+import { consult } from "../consult.js";
+import type { Work } from "../effects/effect.js";
+import { offeredSkills } from "../learning/library.js";
+import {
+  CONVERSATION_SUMMARY_SYSTEM,
+  conversationSummaryRequest,
+  droppedTurns,
+  earlierConversation,
+} from "../prompts/agents.js";
+import type { Runtime } from "../runtime.js";
+import { settingsFor } from "../settings.js";
+import { changed } from "./queue.js";
+import { expectSession } from "./resolve.js";
+import { type Session, sessionStream } from "./session.js";
+
+const LONGEST_SUMMARY_CHARS = 8000;
+
+function charsOf(history: readonly Said[]): number {
+  return history.reduce((sum, { content }) => sum + content.length, 0);
+}
+
+/** How many of the oldest turns to drop so that at most `keptChars` stay, from a turn of the user's on. */
+function turnsToDrop(history: readonly Said[], keptChars: number): number {
+  let left = charsOf(history);
+  const cut = history.findIndex(({ role, content }) => {
+    const fits = left <= keptChars && role === "user";
+    left -= content.length;
+    return fits;
+  });
+  return cut < 0 ? history.length : cut;
+}
+
+function compacted(
+  { store, clock, secrets }: Runtime,
+  before: Session,
+  dropped: number,
+  summary: string,
+): Promise<Session> {
+  return sessionStream(store, before.id).change(clock.now(), (session) =>
+    // Someone else may have compacted or reset it meanwhile.
+    session.summary === before.summary && session.history[0]?.content === before.history[0]?.content
+      ? [
+          {
+            type: "session.compacted",
+            data: { dropped, summary: secrets.redact(clip(summary, LONGEST_SUMMARY_CHARS)) },
+          },
+        ]
+      : [],
+  );
+}
+
+/** Takes the session's conversation into the run's own log, compacted if it would fill a quarter of the context. */
+export async function joinSession(work: Work): Promise<void> {
+  const { runtime, journal } = work;
+  const { ties, run } = journal.state;
+  if (!ties.session || ties.history) return;
+  const { skills } = await offeredSkills(runtime, journal.state);
+  const snapshot = Object.fromEntries(skills.map(({ name, version }) => [name, version]));
+  let session = await sessionStream(runtime.store, ties.session.id).change(runtime.clock.now(), (now) =>
+    changed(now, { skills: snapshot }),
+  );
+
+  // A token is about four characters, so this many characters are a quarter of the budget.
+  const maxChars = run.settings.contextBudget;
+  if (charsOf(session.history) > maxChars) {
+    const dropped = turnsToDrop(session.history, maxChars / 2);
+    const user = conversationSummaryRequest(session.summary, session.history.slice(0, dropped), maxChars);
+    const { text, error } = await consult(work, {
+      purpose: "summary",
+      system: CONVERSATION_SUMMARY_SYSTEM,
+      user,
+    });
+    session = await compacted(
+      runtime,
+      session,
+      dropped,
+      (error === undefined && answerOf(text)) || droppedTurns(session.summary, dropped),
+    );
+  }
+  work.signal.throwIfAborted();
+  const recap: Said[] =
+    session.summary === null ? [] : [{ role: "user", content: earlierConversation(session.summary) }];
+  journal.record("session.joined", {
+    history: [...recap, ...session.history],
+    key: session.authKey,
+    harnessSession: session.harnessSession,
+  });
+}
+
+function refuseBusy({ key, queue }: Session): void {
+  if (queue[0])
+    throw new RefoldError(
+      "run_active",
+      `The session ${key} is busy with run ${queue[0].run}. Let that end, or cancel it.`,
+    );
+}
+
+/** Forgets the conversation and the pinned harness. The model, the route and the totals stay. */
+export async function resetSession(runtime: Runtime, name: string): Promise<Session> {
+  const session = await expectSession(runtime.store, name);
+  const reset = await sessionStream(runtime.store, session.id).change(runtime.clock.now(), (now) => {
+    refuseBusy(now);
+    return [{ type: "session.reset", data: {} }];
+  });
+  if (session.harnessSession)
+    await runtime.harnesses.get(session.harness ?? "")?.reset?.(session.harnessSession);
+  return reset;
+}
+
+/** Puts a summary in place of the whole conversation. If the model fails, nothing is lost. */
+export async function compactSession(runtime: Runtime, name: string): Promise<Session> {
+  const session = await expectSession(runtime.store, name);
+  refuseBusy(session);
+  const harness = runtime.harnesses.get(session.harness ?? "");
+  if (session.harnessSession && harness?.compact) await harness.compact(session.harnessSession);
+  if (session.history.length === 0 || (session.harnessSession && harness?.compact)) return session;
+
+  const agent = runtime.agents[session.agentId ?? ""];
+  const settings = settingsFor(runtime, {
+    model: session.model ?? agent?.model ?? runtime.defaults.model,
+    harness: "builtin",
+    skills: [],
+  });
+  const [route = { model: settings.model }] = runtime.router.routesOf(settings.model, {}, 0);
+  const messages = [
+    { role: "system", content: CONVERSATION_SUMMARY_SYSTEM } as const,
+    {
+      role: "user",
+      content: conversationSummaryRequest(session.summary, session.history, settings.contextBudget),
+    } as const,
+  ];
+  const failed = (why: string): RefoldError =>
+    new RefoldError("summary_failed", `The model wrote no summary (${why}). The session is unchanged.`);
+  const reply = await runtime.router
+    .ask(
+      route,
+      settings,
+      { purpose: "summary", step: 0, messages, tools: [] },
+      { signal: new AbortController().signal, onText: () => {} },
+    )
+    .catch((error) => Promise.reject(failed(messageOf(error))));
+  const summary = answerOf(reply.text ?? "");
+  if (!summary || reply.cut) throw failed("its reply was empty or cut");
+  return compacted(runtime, session, session.history.length, summary);
+}

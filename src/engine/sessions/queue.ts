@@ -1,0 +1,102 @@
+import { isDeepStrictEqual } from "node:util";
+import { codeOf, RefoldError } from "../../errors.js";
+import type { Said } from "../../events/agents.js";
+import type { RunState } from "../../state/fold.js";
+import { usageOf } from "../../state/spending.js";
+import { readRun } from "../../store/runs.js";
+import { loadRun } from "../load.js";
+import { endedWithout, withProvenance } from "../prompts/agents.js";
+import type { Runtime } from "../runtime.js";
+import { type Preferences, type Session, type SessionEvent, sessionStream } from "./session.js";
+
+/** Only what differs, so that a steady session's stream does not repeat itself. */
+export function changed(session: Session, wanted: Preferences): SessionEvent[] {
+  const differing = Object.entries(wanted).filter(
+    ([name, value]) => value !== undefined && !isDeepStrictEqual(value, session[name as keyof Preferences]),
+  );
+  return differing.length > 0
+    ? [{ type: "session.changed", data: { preferences: Object.fromEntries(differing) } }]
+    : [];
+}
+
+export function refuseFullQueue({ limits }: Runtime, session: Session): void {
+  if (session.queue.length <= limits.maxQueued) return;
+  throw new RefoldError(
+    "queue_full",
+    `The session ${session.key} has ${limits.maxQueued} messages waiting. Send this one later, or cancel some.`,
+  );
+}
+
+/** Gives a stored run its place, unless it has one. A crash just before this is mended when the run is next driven. */
+export function enqueue(
+  { store, clock }: Runtime,
+  { id, key }: { id: string; key: string },
+  entry: Session["queue"][number],
+  preferences: Preferences = {},
+): Promise<Session> {
+  return sessionStream(store, id).change(clock.now(), (session): SessionEvent[] => [
+    ...(session.key ? [] : [{ type: "session.created", data: { key } } as const]),
+    ...changed(session, preferences),
+    ...(session.queue.some(({ run }) => run === entry.run)
+      ? []
+      : [{ type: "session.queued", data: entry } as const]),
+  ]);
+}
+
+/** Moves a finalized run from the queue into the conversation. Whoever gets there first does it, once. */
+export async function leave({ store, clock }: Runtime, state: RunState): Promise<Session | undefined> {
+  const { run, ties, usage, turn } = state;
+  if (!ties.session || !run.outcome) return undefined;
+  const { status, answer, output, error } = run.outcome;
+  const reply =
+    status === "success"
+      ? output === undefined
+        ? answer
+        : JSON.stringify(output)
+      : endedWithout(status, error);
+  const said: Said[] = [
+    {
+      role: "user",
+      content: [withProvenance(run.task, ties.input.provenance), ...run.messages].join("\n\n"),
+    },
+    { role: "assistant", content: reply || endedWithout(status, null) },
+  ];
+  const { byModel } = usageOf(usage.rows.filter((row) => !row.afterOutcome));
+  const preferences = {
+    harnessSession: ties.harnessSession,
+    authKey: turn.hasHadReply ? turn.route?.key : undefined,
+  };
+  return sessionStream(store, ties.session.id).change(clock.now(), (session): SessionEvent[] =>
+    session.queue.some((entry) => entry.run === run.id)
+      ? [
+          ...changed(session, preferences),
+          { type: "session.left", data: { run: run.id, status, said, usage: byModel } },
+        ]
+      : [],
+  );
+}
+
+/** The run that must have its outcome before this one may work, if any. */
+export async function runAhead(runtime: Runtime, { run, ties }: RunState): Promise<string | undefined> {
+  if (!ties.session) return undefined;
+  while (true) {
+    const [first] = (await enqueue(runtime, ties.session, { run: run.id })).queue;
+    if (!first || first.run === run.id) return undefined;
+    const status = (await readRun(runtime.store, first.run))?.status;
+    if (status === "queued" || status === "running" || status === "waiting") return first.run;
+    await dismiss(runtime, ties.session.id, first.run);
+  }
+}
+
+/** For a run that ended and was killed before it could leave, or that has been deleted. */
+async function dismiss(runtime: Runtime, sessionId: string, id: string): Promise<void> {
+  const loaded = await loadRun(runtime.store, id).catch((error) =>
+    codeOf(error) === "run_not_found" ? undefined : Promise.reject(error),
+  );
+  if (loaded?.state.ties.session?.id === sessionId) return void (await leave(runtime, loaded.state));
+  await sessionStream(runtime.store, sessionId).change(runtime.clock.now(), ({ queue }) =>
+    queue.some(({ run }) => run === id)
+      ? [{ type: "session.left", data: { run: id, said: [], usage: {} } }]
+      : [],
+  );
+}

@@ -1,0 +1,103 @@
+import { z } from "zod";
+import { count, endStatus, fact, instant, jsonObject, toolSpec, transition } from "./shapes.js";
+
+export const image = z.strictObject({ mediaType: z.string().regex(/^image\/[\w.+-]+$/), base64: z.string() });
+export type Image = z.infer<typeof image>;
+
+/** One turn of a conversation that came before the run. */
+export const said = z.object({ role: z.enum(["user", "assistant"]), content: z.string() });
+export type Said = z.infer<typeof said>;
+
+const attachment = z.strictObject({
+  name: z.string(),
+  url: z.string().optional(),
+  mediaType: z.string().optional(),
+});
+
+/** Where a message was written. */
+export const channel = z
+  .strictObject({
+    platform: z.string(),
+    group: z.string(),
+    thread: z.string(),
+    sender: z.string(),
+    attachments: z.array(attachment),
+  })
+  .partial();
+export type Channel = z.infer<typeof channel>;
+
+/** Where a result goes. With no `webhook`, to the engine's callback. */
+export const deliveryRoute = z
+  .strictObject({ webhook: z.string(), to: z.string(), thread: z.string() })
+  .partial();
+export type DeliveryRoute = z.infer<typeof deliveryRoute>;
+
+export const provenance = z.strictObject({
+  kind: z.enum(["external_user", "inter_session", "internal_system"]),
+  sourceSessionKey: z.string().optional(),
+  sourceChannel: z.string().optional(),
+  sourceTool: z.string().optional(),
+});
+export type Provenance = z.infer<typeof provenance>;
+
+/** What came with the task. */
+export const runInput = z
+  .object({ images: z.array(image), history: z.array(said), channel, provenance })
+  .partial();
+export type RunInput = z.infer<typeof runInput>;
+
+/** What ties a run to others. A fork has none of it. */
+export const ties = z
+  .object({
+    session: z.object({ id: z.string(), key: z.string() }),
+    lane: z.string(),
+    deliverTo: deliveryRoute,
+    spawnedBy: z.string(),
+    /** Who waits for this child's result: a run, or failing that a session. */
+    parent: z.object({
+      run: z.string().optional(),
+      session: z.string().optional(),
+      streams: z.boolean().optional(),
+    }),
+    label: z.string(),
+  })
+  .partial();
+export type Ties = z.infer<typeof ties>;
+
+/** Sessions, children, harnesses and delivery. */
+export const agentEvents = {
+  /** What the session held when the run's turn came. */
+  "session.joined": fact({
+    history: z.array(said),
+    key: z.string().optional(),
+    harnessSession: z.string().optional(),
+  }),
+
+  "child.spawned": fact({ run: z.string(), sessionKey: z.string(), label: z.string().optional() }),
+  "child.reported": fact({ run: z.string(), text: z.string() }),
+  /** `message` is what the model is told, if anything. */
+  "child.finished": transition({ run: z.string(), status: endStatus, message: z.string().optional() }),
+
+  /** An outside harness's attempt is a call like any other, made by the engine in place of a model. */
+  "attempt.requested": transition({
+    call: z.string(),
+    harness: z.string(),
+    model: z.string(),
+    prompt: z.string(),
+  }),
+  "harness.attached": fact({ session: z.string() }),
+  "harness.updated": fact({ call: z.string(), update: jsonObject }),
+
+  /** Tools added in mid-phase. */
+  "tools.offered": fact({ tools: z.array(toolSpec) }),
+  "warning.raised": fact({ message: z.string() }),
+
+  "delivery.failed": transition({
+    message: z.string(),
+    attempt: count,
+    retryAt: instant,
+    longWait: z.boolean(),
+  }),
+  /** All who wait for the outcome have been told. `error` says why a delivery was given up. */
+  "run.delivered": transition({ error: z.string().optional() }),
+};

@@ -1,0 +1,96 @@
+import type { RunInput, Said, Ties } from "../../events/agents.js";
+import { type Projection, projection } from "../projection.js";
+
+export interface DeliveryReport {
+  /** Also the idempotency key of every attempt. */
+  id: string;
+  status: "pending" | "delivered" | "failed";
+  failedAttempts: number;
+  error: string | null;
+  retryAt: number | null;
+}
+
+/** The run among others: its session, its parent, its children and its audience. */
+export interface TiesView extends Ties {
+  input: RunInput;
+  /** The session's conversation so far, once the run has joined it. */
+  history: Said[] | null;
+  /** The key that last worked for the session. */
+  preferredKey?: string;
+  /** The outside harness's own id for the conversation. */
+  harnessSession?: string;
+  /** Children whose result has not come yet. */
+  children: { run: string; label?: string }[];
+  delivery: DeliveryReport | null;
+}
+
+const initial: TiesView = { input: {}, history: null, children: [], delivery: null };
+const UNTIED: Record<keyof Ties | "harnessSession", undefined> = {
+  session: undefined,
+  lane: undefined,
+  deliverTo: undefined,
+  spawnedBy: undefined,
+  parent: undefined,
+  label: undefined,
+  harnessSession: undefined,
+};
+
+export const ties: Projection<TiesView> = projection(initial, {
+  "run.started": (view, { data }) => {
+    Object.assign(view, data.ties, { input: data.input ?? {} });
+  },
+  "run.forked": (view) => {
+    Object.assign(view, UNTIED, { children: [], delivery: null });
+  },
+  "session.joined": (view, { data }) => {
+    Object.assign(view, {
+      history: data.history,
+      preferredKey: data.key,
+      harnessSession: data.harnessSession,
+    });
+  },
+  "child.spawned": (view, { data: { run, label } }) => {
+    view.children.push({ run, label });
+  },
+  "child.finished": (view, { data }, before) => {
+    view.children = before.ties.children.filter((child) => child.run !== data.run);
+  },
+  "harness.attached": (view, { data }) => {
+    view.harnessSession = data.session;
+  },
+  // Phase 2 starts afresh, for an outside harness too.
+  "workspace.restored": (view) => {
+    view.harnessSession = undefined;
+  },
+  "run.finalized": (view, _event, { run }) => {
+    if (view.deliverTo)
+      view.delivery = {
+        id: `msg_${run.uid}`,
+        status: "pending",
+        failedAttempts: 0,
+        error: null,
+        retryAt: null,
+      };
+  },
+  "delivery.failed": (view, { data }) => {
+    Object.assign(view.delivery ?? {}, {
+      failedAttempts: data.attempt,
+      error: data.message,
+      retryAt: data.retryAt,
+    });
+  },
+  "run.resumed": (view) => {
+    if (view.delivery) view.delivery.retryAt = null;
+  },
+  "run.delivered": (view, { data: { error = null } }) => {
+    Object.assign(view.delivery ?? {}, {
+      status: error === null ? "delivered" : "failed",
+      error,
+      retryAt: null,
+    });
+  },
+  "run.cancelled": (view) => {
+    if (view.delivery?.status === "pending")
+      Object.assign(view.delivery, { status: "failed", retryAt: null });
+  },
+});
