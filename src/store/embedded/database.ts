@@ -16,8 +16,6 @@ const SETTINGS = [
   "shared_buffers=8MB",
   "max_wal_size=32MB",
   "min_wal_size=8MB",
-  // Its timer would keep the process alive after a recovery.
-  "log_startup_progress_interval=0",
   // Nothing gathers statistics, so a plan made while a table was tiny must stay good for ever.
   "enable_seqscan=off",
   "enable_bitmapscan=off",

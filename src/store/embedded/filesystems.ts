@@ -15,7 +15,14 @@ const PGDATA = "/pglite/data";
 const ERRNO = { EDQUOT: 19, EIO: 29, ENOSPC: 51, EROFS: 69 } as Record<string, number>;
 
 function beforeRun({ emscriptenOpts }: Prepared, hook: (module: Module) => void): Prepared {
-  return { emscriptenOpts: { ...emscriptenOpts, preRun: [...(emscriptenOpts.preRun ?? []), hook] } };
+  const instantiateWasm: Options["instantiateWasm"] = (imports, done) => {
+    // PostgreSQL's timers only flush statistics and log progress, and would keep an idle process alive.
+    Object.assign(imports.env ?? {}, { _setitimer_js: Object.assign((): number => 0, { sig: "iid" }) });
+    return emscriptenOpts.instantiateWasm?.(imports, done);
+  };
+  return {
+    emscriptenOpts: { ...emscriptenOpts, instantiateWasm, preRun: [...(emscriptenOpts.preRun ?? []), hook] },
+  };
 }
 
 /** PGlite's own NodeFS turns fsync into nothing. */
