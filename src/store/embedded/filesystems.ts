@@ -15,7 +15,7 @@ const PGDATA = "/pglite/data";
 const ERRNO = { EDQUOT: 19, EIO: 29, ENOSPC: 51, EROFS: 69 } as Record<string, number>;
 
 function beforeRun({ emscriptenOpts }: Prepared, hook: (module: Module) => void): Prepared {
-  const instantiateWasm: Options["instantiateWasm"] = (imports, done) => {
+  const instantiateWasm = (imports: { env?: object }, done: unknown): unknown => {
     // PostgreSQL's timers only flush statistics and log progress, and would keep an idle process alive.
     Object.assign(imports.env ?? {}, { _setitimer_js: Object.assign((): number => 0, { sig: "iid" }) });
     return emscriptenOpts.instantiateWasm?.(imports, done);
