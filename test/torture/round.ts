@@ -12,7 +12,7 @@ import { audit, linesOf } from "./audit.js";
 import { tortureScript, USERS_FILES } from "./script.js";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
-const HANG_MS = 120_000;
+const HANG_MS = 60_000;
 const RANDOM = "random, from outside";
 
 /** The kill falls at one of a moment's first so many file operations, or at its end. For RANDOM these are milliseconds. */

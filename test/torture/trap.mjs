@@ -33,7 +33,8 @@ const needsRecovery = (pidFile) =>
   readFileSync(pidFile.replace("postmaster.pid", "global/pg_control")).readInt32LE(16) !== 1;
 
 function before(name, path) {
-  if (path.endsWith("/db.new") && name === "mkdirSync") enter("first creation");
+  // A store's creation lasts until it has its schema file.
+  if (path.endsWith("/store/holds") && !fs.existsSync(path.replace(/holds$/, "schema"))) enter("first creation");
   if (path.endsWith("/store/.refold-schema.tmp") && name === "renameSync") leave("first creation");
   if (path.endsWith("/postmaster.pid") && name === "writeFileSync" && needsRecovery(path)) enter("recovery");
   if (path.endsWith("/replorigin_checkpoint.tmp") && name === "writeFileSync") {
