@@ -1,13 +1,14 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { checkStore } from "../../src/engine/doctor/store.js";
+import { sha256 } from "../../src/events/stored.js";
 import { defineTool } from "../../src/index.js";
 import { sql } from "../../src/store/backend.js";
 import { readCheckpoint, saveCheckpoint } from "../../src/store/checkpoints.js";
 import { deflate } from "../../src/store/content.js";
 import { project } from "../support/cli.js";
-import { call, done, eventsOf, steps, testEngine } from "../support/engine.js";
-import { until, writeFiles } from "../support/files.js";
+import { call, done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
+import { folder, until, writeFiles } from "../support/files.js";
 
 const long = defineTool({
   name: "long",
@@ -90,6 +91,18 @@ test("content that is changed or gone is found, with the runs that name it", asy
   expect((await check()).problems).toMatchObject([...lacking, { stream: null, code: "store_damaged" }]);
   await edit("DELETE FROM content WHERE digest = $1", data.full);
   expect((await check()).problems).toMatchObject(lacking);
+});
+
+test("a file that a snapshot has lost is found", async () => {
+  const model = steps(call("write_file", { path: "b.txt", content: "b" }), done());
+  const { engine } = await runTask({ model, workspace: folder({ "in/a.txt": "only here" }) }, { id: "r" });
+  expect((await checkStore(engine.runtime)).problems).toEqual([]);
+
+  await engine.runtime.store.query(sql("DELETE FROM content WHERE digest = $1", sha256("only here")));
+
+  expect((await checkStore(engine.runtime)).problems).toMatchObject([
+    { stream: "r", code: "content_missing" },
+  ]);
 });
 
 test("a live run is checked without being disturbed", async () => {

@@ -23,6 +23,7 @@ const SPANS = {
   "checkpoint in mid-run": 120,
   "saving of a run's fold": 3,
   "commit or call": 30,
+  "just after a side effect": 2,
   cleanup: 25,
   [RANDOM]: 200,
 };
@@ -47,9 +48,16 @@ const PLAN = [
   ["phase1", "guest", RANDOM, "commit or call", RANDOM],
   ["cleanup", "guest", "cleanup", "cleanup"],
   ["cleanup", "alone", "cleanup"],
-  ["phase2", "alone", "recovery", "checkpoint after recovery", "commit or call", "checkpoint in mid-run"],
+  [
+    "phase2",
+    "alone",
+    "recovery",
+    "checkpoint after recovery",
+    "just after a side effect",
+    "checkpoint in mid-run",
+  ],
   ["phase2", "watched", RANDOM],
-  ["phase2", "guest", RANDOM, "commit or call", RANDOM, "commit or call", RANDOM],
+  ["phase2", "guest", RANDOM, "just after a side effect", RANDOM, "just after a side effect", RANDOM],
 ].flatMap(([stage, role, ...moments]) => moments.map((moment) => ({ stage, role, moment })));
 
 export const KILLS_A_ROUND = PLAN.length;

@@ -34,7 +34,8 @@ const needsRecovery = (pidFile) =>
 
 function before(name, path) {
   // A store's creation lasts until it has its schema file.
-  if (path.endsWith("/store/holds") && !fs.existsSync(path.replace(/holds$/, "schema"))) enter("first creation");
+  if (path.endsWith("/store/holds") && !fs.existsSync(path.replace(/holds$/, "schema")))
+    enter("first creation");
   if (path.endsWith("/store/.refold-schema.tmp") && name === "renameSync") leave("first creation");
   if (path.endsWith("/postmaster.pid") && name === "writeFileSync" && needsRecovery(path)) enter("recovery");
   if (path.endsWith("/replorigin_checkpoint.tmp") && name === "writeFileSync") {
@@ -45,6 +46,7 @@ function before(name, path) {
   if (path.endsWith("/pg_control") && name === "fdatasyncSync" && moment.startsWith("checkpoint"))
     leave(moment);
   if (left-- <= 0) die();
+  if (path.endsWith("/ledger") && name === "writeFileSync") enter("just after a side effect");
 }
 
 const paths = new Map();

@@ -1,5 +1,6 @@
 import { checkModels, type ModelCheck } from "../../engine/doctor/models.js";
 import { checkStore, type StoreCheck } from "../../engine/doctor/store.js";
+import { flaggedTools } from "../../engine/learning/library.js";
 import { duration, plural } from "../../text.js";
 import { type Connection, withEngine } from "../connect.js";
 import { EXIT } from "../exit.js";
@@ -15,11 +16,14 @@ export function doctor(flags: GlobalFlags & { model?: string; baseUrl?: string }
     const show = (lines: string[]): unknown => flags.json || print(lines.join("\n"));
     const store = await checkStore(connection.runtime);
     await show(storeLines(store, connection));
+    // A problem with the stream that holds them has been reported already.
+    const tools = store.opened ? await flaggedTools(connection.runtime).catch(() => []) : [];
+    if (tools.length > 0) await show(["Tools", ...tools.map(toolLine)]);
     const models = await checkModels(connection.runtime);
     await show(modelLines(models));
 
     const ok = store.problems.length === 0 && models.every((check) => check.ok);
-    if (flags.json) await printJson({ ok, store, models });
+    if (flags.json) await printJson({ ok, store, flaggedTools: tools, models });
     if (store.problems.some(({ code }) => code === "replay_diverged")) return EXIT.diverged;
     return ok ? EXIT.success : EXIT.failed;
   });
@@ -29,12 +33,12 @@ function line(verdict: string, text: string): string {
   return `  ${verdict.padEnd(9)}${text.replaceAll("\n", `\n${" ".repeat(11)}`)}`;
 }
 
-function storeLines(check: StoreCheck, { command }: Connection): string[] {
+function storeLines(check: StoreCheck, { command, runtime }: Connection): string[] {
   const { folder, runs, sideStreams, events, contents, rebuilt, problems } = check;
   const counts = `${plural(runs, "run")}, ${plural(sideStreams, "side stream")}, ${plural(events, "event")}, ${plural(contents, "piece")} of content`;
   const hasLosses = problems.some(({ stream }) => stream !== null);
   return [
-    `Store ${folder}`,
+    runtime.store.backend.fleet ? "Store on PostgreSQL" : `Store ${folder}`,
     ...(check.opened ? [line(problems.length === 0 ? "ok" : "read", counts)] : []),
     ...rebuilt.map(({ stream, projection }) => line("rebuilt", `${stream}: ${PROJECTIONS[projection]}`)),
     ...problems.map(({ stream, message }) =>
@@ -46,6 +50,10 @@ function storeLines(check: StoreCheck, { command }: Connection): string[] {
         ]
       : []),
   ];
+}
+
+function toolLine({ name, calls, successes }: { name: string; calls: number; successes: number }): string {
+  return line("warning", `${name} succeeded in only ${successes} of its last ${plural(calls, "call")}`);
 }
 
 function modelLines(checks: ModelCheck[]): string[] {

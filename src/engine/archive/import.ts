@@ -3,10 +3,11 @@ import { chainHash, type StoredEvent } from "../../events/stored.js";
 import { DivergenceError, replay } from "../../state/replay.js";
 import { summaryOf } from "../../state/result.js";
 import type { Statement } from "../../store/backend.js";
-import { putContent } from "../../store/content.js";
+import { ContentWriter } from "../../store/content.js";
 import { lastSeq, readEvent } from "../../store/events.js";
 import { putRun } from "../../store/runs.js";
 import type { Store } from "../../store/store.js";
+import { holdOffSweeps, IMPORTER } from "../../store/sweep.js";
 import { isRunId } from "../load.js";
 import { badExport, type Contents, EDITED, readExport, scanExport, streamsIn } from "./read.js";
 import { contentNamedBy } from "./write.js";
@@ -18,7 +19,6 @@ export interface Imported {
   skipped: string[];
 }
 
-const BATCH_BYTES = 4 * 1024 * 1024;
 /** Cooldowns pass within minutes, so a store's own are never in the way. */
 const DISPENSABLE = ["$keys"];
 
@@ -36,16 +36,18 @@ export async function importFile(store: Store, file: string): Promise<Imported> 
     if (have < events.length) fresh.set(events[0].stream, have);
   }
 
-  await storeContent(store, file);
-  for await (const events of streamsIn(file)) {
-    const { stream } = events[0];
-    const have = fresh.get(stream);
-    if (have === undefined) continue;
-    await store.append({
-      events: events.slice(have),
-      after: events[have - 1]?.hash ?? "",
-      also: rows.get(stream) ?? [],
-    });
+  const release = await holdOffSweeps(store, IMPORTER);
+  try {
+    await storeContent(store, file);
+    for await (const events of streamsIn(file)) {
+      const { stream } = events[0];
+      const have = fresh.get(stream);
+      if (have === undefined) continue;
+      const also = rows.get(stream) ?? [];
+      await store.append({ events: events.slice(have), after: events[have - 1]?.hash ?? "", also });
+    }
+  } finally {
+    await release();
   }
   const runs = contents.streams.filter(isRunId);
   return { imported: runs.filter((id) => fresh.has(id)), skipped: runs.filter((id) => !fresh.has(id)) };
@@ -107,15 +109,8 @@ async function eventsInStore(store: Store, events: [StoredEvent, ...StoredEvent[
 }
 
 async function storeContent(store: Store, file: string): Promise<void> {
-  let batch: Statement[] = [];
-  let bytes = 0;
-  for await (const entry of readExport(file)) {
-    if (!("digest" in entry)) continue;
-    batch.push(putContent(entry.digest, entry.content));
-    bytes += entry.content.length + 1000;
-    if (bytes < BATCH_BYTES) continue;
-    await store.backend.run(batch);
-    [batch, bytes] = [[], 0];
-  }
-  if (batch.length > 0) await store.backend.run(batch);
+  const writer = new ContentWriter(store);
+  for await (const entry of readExport(file))
+    if ("digest" in entry) await writer.put(entry.digest, entry.content);
+  await writer.flush();
 }

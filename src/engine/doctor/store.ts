@@ -5,9 +5,8 @@ import { sql } from "../../store/backend.js";
 import { lastSeq, readEvents, streamNames } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
 import { plural } from "../../text.js";
-import { contentNamedBy } from "../archive/write.js";
 import type { Runtime } from "../runtime.js";
-import { isIntact, storedDigests } from "./content.js";
+import { ContentCheck, Named } from "./content.js";
 import { applyRepair, checkRun, type Repair, runsWithoutEvents } from "./runs.js";
 
 export interface Finding {
@@ -41,11 +40,7 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
     problems: [],
   };
   const repairs: Repair[] = [];
-  const intact = new Map<string, boolean>();
-  const isReadable = async (digest: string): Promise<boolean> => {
-    if (!intact.has(digest)) intact.set(digest, await isIntact(store, digest));
-    return intact.get(digest) === true;
-  };
+  const content = new ContentCheck(store);
   const attempt = (stream: string | null, work: () => Promise<void>): Promise<void> =>
     work().catch(async (error) => {
       // A run may be deleted while it is being read.
@@ -61,17 +56,11 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
       return;
     }
     check.runs += 1;
-    const named = new Set<string>();
-    const run = await checkRun(store, stream, (event) => {
-      for (const digest of contentNamedBy(event)) named.add(digest);
-    });
+    const named = new Named();
+    const run = await checkRun(store, stream, (event) => named.add(event));
     check.events += run.events;
     repairs.push(...run.repairs);
-    const lacking: string[] = [];
-    for (const digest of named) if (!(await isReadable(digest))) lacking.push(digest);
-    if (lacking.length === 0) return;
-    const message = `It names ${plural(lacking.length, "piece")} of content that the store lacks or cannot read, such as ${lacking[0]}.`;
-    check.problems.push({ stream, code: "content_missing", message });
+    await content.expect(named);
   };
 
   await attempt(null, async () => {
@@ -81,11 +70,8 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
     for (const stream of await runsWithoutEvents(store))
       check.problems.push({ stream, code: "log_missing", message: "It is listed, and has no events." });
 
-    let damaged = 0;
-    for await (const digest of storedDigests(store)) {
-      check.contents += 1;
-      if (!(await isReadable(digest))) damaged += 1;
-    }
+    const { stored, damaged } = await content.count();
+    check.contents = stored;
     if (damaged > 0) {
       const message = `${plural(damaged, "piece")} of content cannot be read as stored.`;
       check.problems.push({ stream: null, code: "store_damaged", message });
@@ -97,6 +83,8 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
       const { stream, projection } = repair;
       if (await applyRepair(runtime, repair)) check.rebuilt.push({ stream, projection });
     }
+    // Only its readers can fold a side stream, so its checkpoint is not compared but left for them to make again.
+    await store.query(sql("DELETE FROM checkpoints WHERE starts_with(stream, '$')"));
   });
   return check;
 }
