@@ -31,9 +31,9 @@ function fileWith(content) {
 async function backedUp() {
   const engine = await testEngine({ tools: [ask], model: steps(call("ask"), done()) });
   const { store } = engine.runtime;
-  const backUp = async () => {
+  const backUp = async (streams = ["r"]) => {
     let text = "";
-    for await (const line of exportLines(store, streamNames(store))) text += `${line}\n`;
+    for await (const line of exportLines(store, streams)) text += `${line}\n`;
     return text;
   };
   await (await engine.start({ id: "r", task: "Ask 😀 \u2028 \ud83d." })).result();
@@ -66,13 +66,14 @@ test("export --all and import move a whole store, and a waiting run goes on in t
 test("side streams are backed up and restored", async () => {
   const { engine, backUp, restore } = await backedUp();
   await engine.runtime.cooldowns.fail("KEY", 0);
-  const backup = await backUp();
+  const all = () => backUp(streamNames(engine.runtime.store));
+  const backup = await all();
   await engine.runtime.store.query({ text: "DELETE FROM events" });
 
-  await expect(restore(backup.replace("30000", "30001"))).rejects.toThrow(/edited, in the stream \$keys/);
+  await expect(restore(backup.replace('"KEY"', '"YEK"'))).rejects.toThrow(/edited, in the stream \$keys/);
   await restore(backup);
 
-  expect(await backUp()).toBe(backup);
+  expect(await all()).toBe(backup);
 });
 
 test("a later backup extends a run, an earlier one is skipped, and one that has parted is refused", async () => {

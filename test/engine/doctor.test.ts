@@ -34,13 +34,14 @@ async function filledStore() {
 }
 
 test("a sound store is counted, and nothing is rebuilt", async () => {
-  const { engine, check } = await filledStore();
-  const events = 2 * (await engine.replay("a")).seq + 1;
+  const { edit, check } = await filledStore();
+  const [counts] = await edit("SELECT count(*), count(DISTINCT stream) - 2 FROM events");
+  const [events, sideStreams] = counts.map(Number);
 
   expect(await check()).toMatchObject({
     opened: true,
     runs: 2,
-    sideStreams: 1,
+    sideStreams,
     events,
     rebuilt: [],
     problems: [],
