@@ -94,10 +94,10 @@ async function eventsInStore(store: Store, events: [StoredEvent, ...StoredEvent[
   const shared = events[Math.min(have, events.length) - 1];
   if (shared && (await readEvent(store, stream, shared.seq))?.hash !== shared.hash) {
     if (DISPENSABLE.includes(stream)) return events.length;
-    const advice = isRunId(stream)
+    const advice = !stream.startsWith("$")
       ? "Use another --store."
       : "Restore a whole backup into a new --store, or export and import runs one by one.";
-    const what = isRunId(stream) ? `run ${stream}` : `history of ${stream.slice(1)}`;
+    const what = !stream.startsWith("$") ? `run ${stream}` : `history of ${stream.slice(1)}`;
     throw new RefoldError(
       "id_conflict",
       `The store already has a different ${what}. Nothing was imported. ${advice}`,
