@@ -55,12 +55,16 @@ const REQUESTS = {
     engine.resume(id, state.run.outcome ? { by } : { by, maxIterations: 1 }).then(() => undefined),
   "smaller context": ({ engine, id, by }: Asking) =>
     engine.resume(id, { by, contextBudget: 100 }).then(() => undefined),
+  "resume all": ({ engine }: Asking) => engine.resumeAll().then(() => undefined),
   resume: ({ engine, id, by }: Asking) => engine.resume(id, { by }).then(() => undefined),
 };
 
 /** What befalls a process, with no request. */
 const MISHAPS = {
-  delay: ({ world }: Process) => world.clock.pass(DEADLINE_SECONDS * 1000),
+  delay: ({ world }: Process) => {
+    world.wasDelayed ||= world.holds.size > 0;
+    world.clock.pass(DEADLINE_SECONDS * 1000);
+  },
   sleep: ({ world }: Process) => world.clock.sleep(DEADLINE_SECONDS * 1000),
   close: (process: Process) => {
     process.closed = true;

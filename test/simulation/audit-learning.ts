@@ -16,8 +16,7 @@ export async function auditLearning({ store }: World, logs: RunEvent[][]) {
     const failure = events.find(({ type }) => type === "learning.failed");
     expect(!failure, "no error", `Learning failed in ${id}: ${failure?.data.error.message}`);
     const noted = count("run.noted", uid);
-    const mustCount = events.some(({ type, data }) => type === "skills.selected" && data.skills.length > 0);
-    expect(noted === 1 || (noted === 0 && !mustCount), "learnt once", `${id} is counted ${noted} times.`);
+    expect(noted === 1, "learnt once", `${id} is counted ${noted} times.`);
     expect(count("run.analyzed", uid) <= 1, "learnt once", `The analysis of ${id} is counted twice.`);
   }
 

@@ -8,9 +8,9 @@ import type { RunState } from "../../src/state/fold.js";
 import { type RunResult, summaryOf } from "../../src/state/result.js";
 import { readRuns } from "../../src/store/runs.js";
 import { auditCalls } from "./audit-calls.js";
+import { auditFiles } from "./audit-files.js";
 import { auditLearning } from "./audit-learning.js";
 import { noting } from "./coverage.js";
-import { WORKSPACE_FILES } from "./files.js";
 import { expect, Violation, type World } from "./world.js";
 
 /** Checks each run's log against what the world saw. Returns the results, and the transitions that the logs take. */
@@ -36,10 +36,11 @@ export async function audit(world: World) {
     const summary = JSON.parse(JSON.stringify(summaryOf(state)));
     expect(isDeepStrictEqual(listed, summary), "replay equals live", `${id} is listed wrongly.`);
 
-    auditEnding(id, events);
+    auditEnding(world, id, events);
     auditRequests(world, id, events.slice(result.forkedFrom?.seq ?? 0), result);
     auditCalls(world, id, events);
-    auditCleanup(world, id, events);
+    const { workspace } = state.run.settings;
+    if (workspace) auditFiles(world, id, events, workspace);
     results.push(result);
     logs.push(events);
   }
@@ -53,10 +54,15 @@ function isSame(one: RunState, other: RunState) {
   return a === b || isDeepStrictEqual(JSON.parse(a), JSON.parse(b));
 }
 
-function auditEnding(id: string, events: RunEvent[]) {
+function auditEnding(world: World, id: string, events: RunEvent[]) {
   const count = (type: string) => events.filter((event) => event.type === type).length;
   const endsOnce = count("run.finalized") === 1 && count("run.ended") === 1;
   expect(endsOnce && events.at(-1)?.type === "run.ended", "run ends", `${id} does not end once, and last.`);
+  expect(
+    count("run.timedOut") === 0 || world.wasDelayed,
+    "driven time",
+    `${id} timed out while it had no driver.`,
+  );
 }
 
 function auditRequests(world: World, id: string, events: RunEvent[], { status }: RunResult) {
@@ -82,18 +88,4 @@ function auditRequests(world: World, id: string, events: RunEvent[], { status }:
   const lastAsked = work.findLast((event) => event.type === "model.requested")?.seq ?? 0;
   const unread = steers.find(({ seq }) => seq > lastAsked);
   expect(!unread || status !== "success", invariant, `${id} succeeded, with event ${unread?.seq} unread.`);
-}
-
-/** Only what a tool did with no driver watching may stay, and then the event names it. */
-function auditCleanup(world: World, id: string, events: RunEvent[]) {
-  const tree = world.restored.get(id);
-  const cleanup = events.find((event) => event.type === "workspace.restored");
-  if (!tree || !cleanup) return;
-  const wasUnwatched = events.some(({ data }) => data.unwatched && !/_file$/.test(data.tool));
-  const kept = wasUnwatched ? (cleanup.data.kept ?? []).map(({ path }) => path.replace(/\/$/, "")) : [];
-  const original = { old: null, ...WORKSPACE_FILES };
-  for (const path of Object.keys({ ...original, ...tree })) {
-    const isKept = kept.some((name) => `${path}/`.startsWith(`${name}/`) || name.startsWith(`${path}/`));
-    expect(isKept || tree[path] === original[path], "cleanup restores", `${path} differs in ${id}.`);
-  }
 }

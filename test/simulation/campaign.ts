@@ -3,7 +3,7 @@ import type { Stage } from "./play.js";
 import { randomOf } from "./random.js";
 import type { Scenario } from "./scenario.js";
 import { SCENARIOS } from "./scenarios.js";
-import { CRASH_POINTS, type CrashPoint, type Setup } from "./world.js";
+import { CRASH_POINTS, type CrashPoint, expect, type Setup } from "./world.js";
 
 /** The most crashes in a storm, for each of its runs. After them the rest is left in peace. */
 const STORM_CRASHES = 60;
@@ -67,8 +67,41 @@ function storm(seed: string, runs: number) {
   };
 }
 
+/** How a scenario ends with no crash. Plays of one scenario follow one another, so one is enough to keep. */
+let calm = { name: "", ending: "" };
+
+/** Where no crash can hide an outcome or use up a scripted fault, crashes must make no difference at all. */
+async function playChecked(stage: Stage, seed: string) {
+  const setup = setupOf(seed);
+  const play = async (given: Setup) => {
+    const played = await stage.play(given);
+    const endings = played.results.map(({ status, answer, phases, toolCalls, usage }) => [
+      [status, answer, phases, usage],
+      toolCalls.map(({ name, outcome }) => [name, outcome]),
+    ]);
+    return { ...played, ending: JSON.stringify(endings) };
+  };
+  if (!isRepeatable(setup.scenario)) return play(setup);
+  if (calm.name !== setup.seed) {
+    calm = { name: setup.seed, ending: (await play({ ...setup, crashes: undefined })).ending };
+  }
+  const played = await play(setup);
+  expect(
+    played.ending === calm.ending,
+    "same ending",
+    `${played.ending} with crashes, and ${calm.ending} without.`,
+  );
+  return played;
+}
+
+function isRepeatable(scenario: Scenario) {
+  return !/"(pay|shred|shell|faults|consultFaults|intrusions|forkAt|contextBudget|decisions)\b/.test(
+    JSON.stringify(scenario),
+  );
+}
+
 export async function playSeed(stage: Stage, seed: string, tally = new Tally()) {
-  const played = await stage.play(setupOf(seed)).catch((error) => {
+  const played = await playChecked(stage, seed).catch((error) => {
     throw new Failure(seed, error);
   });
   tally.plays += 1;

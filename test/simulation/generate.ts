@@ -3,6 +3,7 @@ import { ACTS, type Act } from "./acts.js";
 import { FAULTS, type Fault, MODELS } from "./model.js";
 import { type Random, randomOf } from "./random.js";
 import type { Intrusion, Scenario, Turn } from "./scenario.js";
+import { SCENARIOS } from "./scenarios.js";
 
 const STATES = Object.values(CHARTS).flatMap((machine) => Object.keys(machine.states));
 const DECISIONS: Act[] = ACTS.filter((act) => act !== "close");
@@ -10,9 +11,22 @@ const PRICES = Object.fromEntries(MODELS.map((model) => [model, { input: 10_000,
 /** Real processes cost a hundred times what the rest does. */
 const SHELL_SHARE = 0.02;
 
-/** Each scenario has a few features of its own, since a mix of them all would seldom get far with any. */
+const VARIED = Object.values(SCENARIOS).filter(({ verifyFailures }) => verifyFailures === undefined);
+
 export function generate(seed: string): Scenario {
   const random = randomOf(`${seed} scenario`);
+  return random.chance(0.2) ? variation(random) : invention(random);
+}
+
+/** The fixed scenarios go where chance seldom does, so they are disturbed at any moment too. */
+function variation(random: Random): Scenario {
+  const { ends: _ends, intrusions = [], ...scenario } = random.pick(VARIED);
+  const more = random.some(1, 3, () => ({ ...intrusionOf(random), in: undefined, skip: random.int(0, 90) }));
+  return { ...scenario, intrusions: [...intrusions, ...more] };
+}
+
+/** Each has a few features of its own, since a mix of them all would seldom get far with any. */
+function invention(random: Random): Scenario {
   const { chance, pick, int, some } = random;
   const maybe = <T>(odds: number, value: T) => (chance(odds) ? value : undefined);
 
@@ -60,8 +74,12 @@ export function generate(seed: string): Scenario {
     consultFaults: faults.length > 0 ? some(0, 2, () => pick(faults)) : undefined,
     queued: chance(0.05),
     intrusions: chance(0.6) ? some(1, 4, () => intrusionOf(random)) : undefined,
-    decisions: some(0, 6, () => pick(DECISIONS)),
+    decisions: maybe(
+      0.7,
+      some(1, 6, () => pick(DECISIONS)),
+    ),
     forkAt: maybe(0.15, random.next()),
+    forkMessage: maybe(0.4, "Try another way."),
     sequels: skill && analyze && !workspace ? some(0, 5, () => sequelOf(random)) : undefined,
     checkpointEvery: pick([1, 4, 7, 7, 12, 12, 12, 1000]),
   };

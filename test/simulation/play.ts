@@ -2,6 +2,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as tick } from "node:timers/promises";
+import { lastOpenSeq } from "../../src/engine/time-travel/fork-point.js";
 import { sql } from "../../src/store/backend.js";
 import { readEvents } from "../../src/store/events.js";
 import { readRun } from "../../src/store/runs.js";
@@ -83,7 +84,7 @@ async function playAll(world: World) {
     if (at === undefined) continue;
     await playRun(world, `${id}-fork`, ({ engine }) => {
       const workspace = scenario.workspace ? join(world.root, `fork-${world.count("forks")}`) : undefined;
-      return engine.fork(id, { id: world.id, at, workspace });
+      return engine.fork(id, { id: world.id, at, workspace, message: scenario.forkMessage, by: "user" });
     });
   }
 }
@@ -106,8 +107,7 @@ function startOptions(world: World) {
 async function forkPoint({ scenario: { forkAt }, store, id }: World) {
   if (forkAt === undefined) return undefined;
   const states: string[] = [];
-  for await (const { type, state } of readEvents(store, id)) {
-    if (["run.finalized", "run.cancelled", "run.timedOut"].includes(type)) break;
+  for await (const { state } of readEvents(store, id, { through: await lastOpenSeq(store, id) })) {
     states.push(state);
   }
   if (typeof forkAt === "number") return 1 + Math.floor(forkAt * states.length);
@@ -135,7 +135,8 @@ async function playRun(world: World, id: string, begin: (process: Process) => Pr
     const [wait] = run.waitingFor;
     if (wait?.until) world.clock.pass(Math.max(0, wait.until - world.clock.now()));
     const decided = wait || run.status === "queued" ? decisions.shift() : undefined;
-    const act = world.planned.shift() ?? decided ?? (wait ? (WAY_ON[wait.kind] ?? "approve") : "resume");
+    const goOn = world.chance.chance(0.1) ? "resume all" : "resume";
+    const act = world.planned.shift() ?? decided ?? (wait ? (WAY_ON[wait.kind] ?? "approve") : goOn);
     await takeTurn(process, () => perform(process, act));
   }
   throw new Violation("run ends", `The run has stood still ${MOST_ROUNDS} times.`);
@@ -155,6 +156,7 @@ async function takeTurn(process: Process, work: () => Promise<unknown>) {
   if (process.dead) {
     await runtime.drivers.close("lost");
     await tick();
+    if (world.chance.chance(0.1)) world.clock.pass(DEADLINE_SECONDS * 1000);
   }
   // Whether a command has ended by the time that the run goes on must not be left to a race.
   await Promise.all(world.commands.splice(0));

@@ -45,6 +45,7 @@ export interface Scenario extends Partial<Record<PhaseName, Turn[]>> {
   decisions?: Act[];
   /** Once the run has ended, a fork goes on from its first event in this state, or this far through its log. */
   forkAt?: string | number;
+  forkMessage?: string;
   /** Later runs of the same task on the same store. */
   sequels?: Scenario[];
   /** Events from one checkpoint to the next. */

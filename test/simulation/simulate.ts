@@ -40,7 +40,7 @@ async function playOne() {
   console.log(JSON.stringify(setupOf(seed).scenario));
   for await (const stream of streamNames(stage.store)) {
     for await (const { seq, type, state, data } of readEvents(stage.store, stream)) {
-      console.log(stream, seq, type, Object.values(JSON.parse(state)).join("/"), clip(data, 160));
+      console.log(stream, seq, type, Object.values(JSON.parse(state)).join("/"), clip(data, 240));
     }
   }
   console.log(`Crashes: ${stage.world?.crashed.join(", ") || "none"}`);

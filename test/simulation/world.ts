@@ -57,6 +57,8 @@ export class World {
   violation: Violation | undefined;
   /** Files are being changed in one piece, with no crash point inside. */
   changing = false;
+  /** A deadline has passed with a driver at work. */
+  wasDelayed = false;
   readonly chance: Random;
   readonly clock: VirtualClock;
   readonly charts: Charts | undefined;
@@ -138,8 +140,9 @@ export class World {
   async reach(process: Process, point: Point) {
     process.expectAlive();
     if (point !== "after read") this.clock.pass(1);
-    if (!this.#intruding && this.holds.get(this.id) === process && (await this.#isStored())) {
-      for (const intrusion of this.scenario.intrusions ?? []) {
+    const { intrusions } = this.scenario;
+    if (intrusions && !this.#intruding && this.holds.get(this.id) === process && (await this.#isStored())) {
+      for (const intrusion of intrusions) {
         if (this.#isDue(intrusion, process, point)) await this.#let(intrusion, process, point);
       }
     }
