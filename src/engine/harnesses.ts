@@ -1,9 +1,9 @@
 import { RefoldError } from "../errors.js";
 import type { RunOptions } from "../events/settings.js";
 import { BUILTIN } from "../harnesses/harness.js";
-import type { Tool } from "../tools/tool.js";
 import type { Runtime } from "./runtime.js";
-import type { ToolSite } from "./toolbox.js";
+
+export { attemptTool } from "./attempts/tool.js";
 
 /**
  * The harness for a new run, or undefined for the built-in one. `named` is the session's pin, the
@@ -27,9 +27,4 @@ export function chooseHarness(
     "harness_missing",
     `The harness ${wanted} ${problem}. Configure it, or set harnessFallback.`,
   );
-}
-
-/** The tool that stands for an outside harness's attempt. */
-export function attemptTool(_site: ToolSite): Tool {
-  throw new RefoldError("harness_missing", "Outside harnesses are not built yet.");
 }

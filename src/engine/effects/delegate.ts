@@ -1,8 +1,58 @@
+import { failureKind } from "../../events/model.js";
+import type { Problem } from "../../events/shapes.js";
+import type { RunState } from "../../state/fold.js";
+import { reachedLimit } from "../../state/next.js";
+import { spentBudget } from "../../state/spending.js";
+import { callId } from "../../state/views/calls.js";
+import { clip } from "../../text.js";
+import { exchangesOf, newsText, taskText } from "../attempts/conversation.js";
+import { INVALID_OUTPUT } from "../attempts/tool.js";
+import { GO_ON, mendOutput, OUTPUT_REFUSED } from "../prompts/harness.js";
+import { paragraphs } from "../prompts/step.js";
+import { modelsOf } from "../routes.js";
 import type { Work } from "./effect.js";
+
+const REASON_CHARS = 4000;
 
 /** Asks the outside harness for its next attempt, or gives up. */
 export function delegate({ journal }: Work): void {
-  journal.record("turn.abandoned", {
-    error: { code: "harness_failed", message: "Outside harnesses are not built yet." },
-  });
+  const { state } = journal;
+  const next = nextAttempt(state);
+  const limit = reachedLimit(state) ?? spentBudget(state);
+  if ("code" in next) journal.record("turn.abandoned", { error: next });
+  else if (limit) journal.record("limit.reached", { error: limit });
+  else {
+    journal.record("attempt.requested", {
+      call: callId(state.calls.count + 1),
+      harness: state.run.settings.harness ?? "",
+      model: next.model,
+      prompt: paragraphs(next.prompt, newsText(state)) || GO_ON,
+    });
+  }
+}
+
+function nextAttempt(state: RunState): { model: string; prompt?: string } | Problem {
+  const { attempt } = state.phase;
+  const models = modelsOf(state);
+  const selected = models[0] as string;
+  if (!attempt) return { model: selected, prompt: taskText(state) };
+
+  const { failure } = attempt;
+  const model = models.includes(attempt.model) ? attempt.model : selected;
+  if (!failure) return { model };
+
+  const { prompt = "" } = exchangesOf(state).at(-1) ?? {};
+  if (failure.code === INVALID_OUTPUT && !prompt.startsWith(OUTPUT_REFUSED))
+    return { model, prompt: mendOutput(failure.message) };
+  // A kind of failure is the harness's word that nothing was done.
+  const fallback = failureKind.safeParse(failure.code).success && models[models.indexOf(attempt.model) + 1];
+  return fallback ? { model: fallback, prompt } : problemOf(state, failure);
+}
+
+function problemOf({ run }: RunState, { code, message }: Problem): Problem {
+  const reason =
+    code === "unknown"
+      ? "Its attempt was interrupted, and was not run again. Check what it has done."
+      : clip(message, REASON_CHARS);
+  return { code: "harness_failed", message: `The harness ${run.settings.harness} failed. ${reason}` };
 }
