@@ -12,6 +12,7 @@ import { addRunCommands } from "./commands/run.js";
 import { addServerCommands } from "./commands/server.js";
 import { addSessionCommands } from "./commands/sessions.js";
 import { addSkillCommands } from "./commands/skills.js";
+import { addWorkerCommands } from "./commands/worker.js";
 import { EXIT, exitCodeOfError } from "./exit.js";
 import { note, printJson } from "./terminal.js";
 
@@ -37,6 +38,7 @@ export function buildProgram(): Command {
   addSkillCommands(program);
   addMachineCommands(program);
   addServerCommands(program);
+  addWorkerCommands(program);
   addMcpCommands(program);
   addAcpCommands(program);
   return program;

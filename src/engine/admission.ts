@@ -1,17 +1,21 @@
 import type { RunState } from "../state/fold.js";
+import type { RunSummary } from "../state/result.js";
 import type { Release } from "../store/backend.js";
 import { lastSeq } from "../store/events.js";
+import { unanswered } from "../store/inbox.js";
 import { readRun } from "../store/runs.js";
 import type { Store } from "../store/store.js";
+import { loadRun } from "./load.js";
 import type { Runtime } from "./runtime.js";
 import { runAhead } from "./sessions/queue.js";
+import { sessionStream } from "./sessions/session.js";
 
 /** `busy` is worth waiting for. `stuck`: the run ahead waits for a person, and will wake this one when it ends. */
-export type Admission = Release | "busy" | "stuck";
+export type Admission = { name?: string; release: Release } | "busy" | "stuck";
 
 const LANE_CAPS: Record<string, number> = { main: 4, subagent: 8 };
 const OTHER_LANES_CAP = 1;
-const NO_SLOT: Release = async () => {};
+const NO_SLOT: Admission = { release: async () => {} };
 
 /** A run that is stopping or has its outcome waits for no one. */
 export function standsInLine({ run, ties }: RunState): boolean {
@@ -30,18 +34,35 @@ export async function tryAdmit(runtime: Runtime, state: RunState): Promise<Admis
   const { lane = "" } = state.ties;
   const cap = runtime.limits.lanes[lane] ?? LANE_CAPS[lane] ?? OTHER_LANES_CAP;
   for (let slot = 0; slot < cap; slot++) {
-    const release = await runtime.store.backend.tryHold(`$lane:${lane}:${slot}`);
-    if (release) return release;
+    const name = `$lane:${lane}:${slot}`;
+    const release = await runtime.store.backend.tryHold(name);
+    if (release) return { name, release };
   }
   return "busy";
 }
 
-/** Whether someone is at work on the run, or on a child that it waits for. */
+/** Whether someone is at work on the run, or on a child that it waits for, or a worker soon will be. */
 export async function isBusy(store: Store, id: string): Promise<boolean> {
   if (await store.backend.isHeld(id)) return true;
   const seq = await lastSeq(store, id);
-  const children = ((await readRun(store, id))?.waitingFor ?? []).flatMap((wait) => wait.runId ?? []);
+  const summary = await readRun(store, id);
+  if (summary && (await awaitsWorker(store, summary))) return true;
+  const children = (summary?.waitingFor ?? []).flatMap((wait) => wait.runId ?? []);
   for (const child of children) if (await isBusy(store, child)) return true;
   // A child wakes its parent before it lets go, so the parent is looked at last.
   return (await store.backend.isHeld(id)) || (await lastSeq(store, id)) !== seq;
+}
+
+async function awaitsWorker(store: Store, { id, ended, status, waitingFor }: RunSummary): Promise<boolean> {
+  const { fleet } = store.backend;
+  if (!fleet || ended) return false;
+  const rests = status === "waiting" || waitingFor.some((wait) => wait.until !== undefined);
+  if ((rests && (await unanswered(store, id)).length === 0) || !(await fleet.hasWorkers())) return false;
+  const session = status === "queued" && (await loadRun(store, id)).state.ties.session;
+  if (!session) return true;
+  // No worker will come for a run that stands behind one that waits for a person.
+  const first = async (): Promise<string> =>
+    (await sessionStream(store, session.id).read()).queue[0]?.run ?? id;
+  const ahead = await first();
+  return ahead === id || (await isBusy(store, ahead)) || (await first()) !== ahead;
 }

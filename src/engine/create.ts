@@ -4,11 +4,14 @@ import { definitionsOf } from "../state/charts.js";
 import { emptyState } from "../state/fold.js";
 import { readEvent } from "../store/events.js";
 import { claim, type Shift } from "./drivers.js";
+import { scanWorkspace } from "./files.js";
 import { Journal } from "./journal.js";
 import { nextNotice } from "./notices.js";
 import type { Runtime } from "./runtime.js";
 import { enqueue } from "./sessions/queue.js";
 import type { Preferences } from "./sessions/session.js";
+import { expectServer } from "./settings.js";
+import { Toolbox } from "./toolbox.js";
 
 export interface NewRun
   extends Pick<EventData<"run.started">, "id" | "task" | "context" | "settings" | "input" | "ties"> {
@@ -25,6 +28,9 @@ export interface NewRun
 export async function createRun(runtime: Runtime, run: NewRun): Promise<{ shift?: Shift } | undefined> {
   const { detach, facts = [], preferences, collects, ...started } = run;
   const { id, ties } = started;
+  const { fleet } = runtime.store.backend;
+  const isForWorkers = runtime.dispatch !== undefined || (detach && fleet !== undefined);
+  if (fleet && !isForWorkers) expectServer(runtime, started.settings);
   while (!(await readEvent(runtime.store, id, 1))) {
     let created = false;
     const shift = await runtime.drivers.holding(id, async () => {
@@ -45,15 +51,26 @@ export async function createRun(runtime: Runtime, run: NewRun): Promise<{ shift?
         ...started,
       });
       journal.recordAll(facts);
-      if (!detach && !runtime.dispatch && ties?.lane === undefined) claim(journal);
+      if (fleet) await uploadWorkspace(runtime, journal);
+      if (!detach && !isForWorkers && ties?.lane === undefined) claim(journal);
       await journal.commit();
       if (ties?.session) await enqueue(runtime, ties.session, { run: id, collects }, preferences);
       created = true;
-      return detach && !runtime.dispatch ? undefined : journal;
+      return isForWorkers ? "workers" : detach ? undefined : journal;
     });
     if (created) return { shift };
     // Someone else is creating this very run.
     if (!shift) await nextNotice(runtime.store, 50, ({ stream }) => stream === id);
   }
   return undefined;
+}
+
+/** The first snapshot joins the first commit, so that any machine can take the run from its start. */
+async function uploadWorkspace(runtime: Runtime, journal: Journal): Promise<void> {
+  const { signal } = new AbortController();
+  await scanWorkspace({ runtime, journal, toolbox: new Toolbox(runtime, journal), signal });
+  const { failure } = journal.state.files;
+  if (!failure) return;
+  const message = `The workspace could not be uploaded, so only this machine can drive the run. ${failure.reason}`;
+  journal.record("warning.raised", { message });
 }

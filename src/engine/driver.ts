@@ -4,6 +4,7 @@ import { accepts } from "../state/fold.js";
 import { deadline, pending } from "../state/next.js";
 import { Stop } from "../tools/tool.js";
 import { EFFECTS } from "./effects/index.js";
+import { gatherFromChildren, mayHaveNews } from "./gather.js";
 import type { Journal } from "./journal.js";
 import { Mailbox } from "./mailbox.js";
 import type { Runtime } from "./runtime.js";
@@ -35,7 +36,7 @@ export class Driver {
   }
 
   async drive(): Promise<void> {
-    this.#mailbox.watch((error) => this.#fail(error));
+    this.#mailbox.watch((error) => this.fail(error));
     try {
       do {
         for (let effect = this.#next(); effect; effect = this.#next()) await this.#perform(effect);
@@ -52,6 +53,17 @@ export class Driver {
   interrupt(why: "interrupted" | "lost" = "interrupted"): void {
     this.#interrupted = true;
     this.#current.abort(new Stop(why));
+  }
+
+  /** Lets the work in hand end, and starts no more. */
+  windDown(): void {
+    this.#interrupted = true;
+  }
+
+  /** Drops the work in hand, and makes `drive` throw. */
+  fail(error: unknown): void {
+    this.#failure ??= { error };
+    this.interrupt("lost");
   }
 
   #next(): string | undefined {
@@ -74,7 +86,10 @@ export class Driver {
     const { seq } = journal.state;
     this.#performing = name;
     try {
-      await effect({ runtime, journal, toolbox: this.#toolbox, signal });
+      const work = { runtime, journal, toolbox: this.#toolbox, signal };
+      // The run may move on meanwhile, so the effect is then looked up again.
+      if (mayHaveNews(work)) return await gatherFromChildren(work);
+      await effect(work);
     } catch (error) {
       // An effect that was overtaken gives up, or finds that its event no longer fits.
       if (signal.aborted && (error === signal.reason || codeOf(error) === "transition_refused")) return;
@@ -106,10 +121,5 @@ export class Driver {
     const timedOut = { type: "run.timedOut", data: { seconds: due.seconds } } as const;
     if (leftMs > 0) this.#cancelTimer = this.runtime.clock.after(leftMs, () => this.#watchDeadline());
     else if (accepts(this.journal.state, timedOut)) this.#intervene(() => this.journal.recordAll([timedOut]));
-  }
-
-  #fail(error: unknown): void {
-    this.#failure ??= { error };
-    this.interrupt("lost");
   }
 }

@@ -7,13 +7,17 @@ import { unanswered } from "../store/inbox.js";
 import { type Admission, standsInLine, tryAdmit } from "./admission.js";
 import { relayToParent } from "./agents/children.js";
 import { Driver } from "./driver.js";
+import { handOver, isForWorkers, watchHolds } from "./handover.js";
 import { Journal } from "./journal.js";
 import { loadRun } from "./load.js";
 import { takeItem } from "./mailbox.js";
 import { nextNotice } from "./notices.js";
+import { bringWorkspace } from "./relocate.js";
 import { decide, type Request } from "./requests.js";
 import type { Runtime } from "./runtime.js";
 import { adaptToEngine, checkDrivable } from "./settings.js";
+import { stopStoring } from "./storing.js";
+import { traced } from "./telemetry.js";
 
 /** This engine's spell of work on a run. `done` rejects with whatever broke it off. */
 export interface Shift {
@@ -27,7 +31,12 @@ export interface Errand {
   item?: string;
   /** `none` only delivers. `stop` drives a run that is being cancelled, which needs no model or tool. */
   work: "all" | "stop" | "none";
+  /** It is a worker's own job, which is not handed to the queue again. */
+  here?: boolean;
 }
+
+/** What to do with a held run: drive this journal, leave it to the workers, or nothing. */
+type Prepared = Journal | "workers" | undefined;
 
 const IDLE: Shift = { done: Promise.resolve(undefined) };
 const IN_LINE_POLL_MS = 100;
@@ -46,9 +55,9 @@ export class Drivers {
   }
 
   /** Undefined: someone else drives the run. Otherwise the errand is durable by the time this resolves. */
-  take(id: string, { request, item, work }: Errand): Promise<Shift | undefined> {
+  take(id: string, { request, item, work, here }: Errand): Promise<Shift | undefined> {
     const runtime = this.runtime();
-    return this.holding(id, async () => {
+    return this.#track(id, async () => {
       const journal = new Journal(runtime, id, await loadRun(runtime.store, id));
       const mail = (await unanswered(runtime.store, id)).filter(
         (mail) => work !== "none" || mail.id === item,
@@ -56,23 +65,29 @@ export class Drivers {
       const drafts = request ? decide(runtime, journal.state, request) : [];
       const hasNews = drafts.length > 0 || mail.length > 0;
       const hasWork = work !== "none" && pending(journal.state).effect !== undefined;
-      if (work === "all" && !hasEnded(journal.state)) checkDrivable(runtime, journal.state);
+      const isAway = work !== "none" && !here && (await isForWorkers(runtime, id, journal.state));
+      const drives = work === "all" && !isAway;
+      if (drives && !hasEnded(journal.state)) checkDrivable(runtime, journal.state);
 
       // Nothing follows a run's last event, not even for mail that has to be turned away.
-      const claims = !hasEnded(journal.state) && (hasNews || (hasWork && !standsInLine(journal.state)));
-      if (claims) claim(journal);
+      const claims =
+        !hasEnded(journal.state) && (hasNews || (hasWork && !isAway && !standsInLine(journal.state)));
+      if (claims) claim(journal, here);
       journal.recordAll(drafts);
       for (const posted of mail) takeItem(runtime, journal, posted);
-      if (claims && work === "all") adaptToEngine(runtime, journal);
+      if (claims && drives) adaptToEngine(runtime, journal);
       await journal.commit();
       // A crash may have cut its children short too. This is done while the run is held, so no one sees it idle.
       if (work === "all") for (const child of journal.state.ties.children) await this.wake(child.run);
-      return work !== "none" && (hasNews || hasWork) ? journal : undefined;
+      if (work === "none" || !(hasNews || hasWork)) return undefined;
+      return isAway ? "workers" : journal;
     });
   }
 
   /** Gets a run going on behalf of another. One that this engine cannot drive is left for an engine that can. */
   async wake(id: string): Promise<void> {
+    const runtime = this.runtime();
+    if (runtime.dispatch) return handOver(runtime, id);
     await this.take(id, { work: "all" }).catch((error) => {
       if (!(error instanceof RefoldError)) throw error;
     });
@@ -82,13 +97,11 @@ export class Drivers {
    * Runs `prepare` while holding the run, and goes on to drive the journal that it returns, if any.
    * Undefined: someone else holds the run.
    */
-  holding(id: string, prepare: () => Promise<Journal | undefined>): Promise<Shift | undefined> {
-    if (this.#closed)
-      return Promise.reject(new RefoldError("engine_closed", "The engine is closed. Open another one."));
-    const held = this.#hold(id, prepare);
-    const settled: Promise<unknown> = held.catch(() => {}).then(() => this.#holding.delete(settled));
-    this.#holding.add(settled);
-    return held;
+  holding(id: string, prepare: () => Promise<Prepared>): Promise<Shift | undefined> {
+    return this.#track(id, async () => {
+      const prepared = await prepare();
+      return prepared && this.runtime().dispatch ? "workers" : prepared;
+    });
   }
 
   /** Resolves once this engine drives nothing, not even the runs that its runs have woken. */
@@ -105,17 +118,30 @@ export class Drivers {
     return this.idle();
   }
 
-  async #hold(id: string, prepare: () => Promise<Journal | undefined>): Promise<Shift | undefined> {
+  /** Each run stops once the model turn or call in hand has its result, so that nothing is left unknown. */
+  windDown(): void {
+    for (const driver of this.#drivers) driver.windDown();
+  }
+
+  #track(id: string, prepare: () => Promise<Prepared>): Promise<Shift | undefined> {
+    if (this.#closed)
+      return Promise.reject(new RefoldError("engine_closed", "The engine is closed. Open another one."));
+    const held = this.#hold(id, prepare);
+    const settled: Promise<unknown> = held.catch(() => {}).then(() => this.#holding.delete(settled));
+    this.#holding.add(settled);
+    return held;
+  }
+
+  async #hold(id: string, prepare: () => Promise<Prepared>): Promise<Shift | undefined> {
     const release = await this.#tryHold(id);
     if (!release) return undefined;
     const journal = await prepare().catch(async (error) => {
       await release();
       throw error;
     });
-    const { dispatch } = this.runtime();
-    if (!journal || this.#closed || dispatch) {
+    if (!journal || journal === "workers" || this.#closed) {
       await release();
-      if (journal) await dispatch?.(id);
+      if (journal === "workers") await handOver(this.runtime(), id);
       return IDLE;
     }
 
@@ -138,18 +164,21 @@ export class Drivers {
 
     const driver = new Driver(runtime, journal);
     const stopRelaying = relayToParent(runtime, journal.state);
+    const stopWatching = watchHolds(runtime, journal, slot?.name, (error) => driver.fail(error));
     this.#drivers.add(driver);
     try {
       if (this.#closed) return undefined;
       // Claimed only now, so that time in line is not driven time.
-      if (inLine) claim(journal);
+      if (inLine) claim(journal, !runtime.waitsInLine);
       if (inLine && !journal.state.run.stop) adaptToEngine(runtime, journal);
-      await driver.drive();
+      await bringWorkspace(runtime, journal);
+      await traced(runtime, journal, () => driver.drive());
       return undefined;
     } finally {
       this.#drivers.delete(driver);
+      stopWatching?.();
       await stopRelaying();
-      await slot?.();
+      await slot?.release();
     }
   }
 
@@ -176,14 +205,26 @@ export class Drivers {
     // Someone who only looks whether the run is held can make one try fail.
     do {
       const release = await store.backend.tryHold(id);
-      if (release) return () => release().then(() => store.announce({ kind: "released", stream: id }));
+      if (!release) continue;
+      return async () => {
+        await stopStoring(store, id);
+        await release();
+        store.announce({ kind: "released", stream: id });
+      };
     } while (!(await store.backend.isHeld(id)));
     return undefined;
   }
 }
 
 /** The claim takes the next seq, which is what fences off any earlier driver. */
-export function claim(journal: Journal): void {
+export function claim(journal: Journal, byWorker = false): void {
   const epoch = journal.state.run.epoch + 1;
-  journal.record("run.claimed", { epoch, driver: randomUUID(), host: hostname(), pid: process.pid });
+  // `worker` comes first, since a worker's claim is found by how its JSON starts.
+  journal.record("run.claimed", {
+    worker: byWorker || undefined,
+    epoch,
+    driver: randomUUID(),
+    host: hostname(),
+    pid: process.pid,
+  });
 }

@@ -13,6 +13,7 @@ import { realPath } from "../workspace/paths.js";
 import { chooseHarness } from "./harnesses.js";
 import type { Journal } from "./journal.js";
 import type { resumeOptions, startOptions } from "./options.js";
+import { checkMovable, placedAt } from "./relocate.js";
 import type { Runtime } from "./runtime.js";
 import { RESERVED_TOOL_NAMES } from "./toolbox.js";
 
@@ -50,7 +51,7 @@ export function settingsFor(
     ...rest,
     model,
     harness,
-    workspace: workspace === undefined ? undefined : existingFolder(workspace, "workspace"),
+    ...(workspace !== undefined && placedAt(runtime, existingFolder(workspace, "workspace"))),
     skills: rest.disableTools ? [] : skills.map((folder) => existingFolder(folder, "skills folder")),
     tools: rest.disableTools ? [] : [...runtime.tools.keys()],
     providers: [],
@@ -87,7 +88,7 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
     thinking: own.thinking ?? agent?.thinking ?? parent.thinking,
     maxIterations: agent?.maxIterations ?? parent.maxIterations,
     timeout: own.timeout ?? agent?.timeout ?? parent.timeout,
-    workspace: own.workspace ?? parent.workspace,
+    ...(own.workspace !== undefined && placedAt(runtime, own.workspace, parent)),
     sandbox: own.sandbox || agent?.sandbox || parent.sandbox,
     builtinTools: builtinTools ?? parent.builtinTools,
     onlyTools: agent?.tools ? [...(parent.onlyTools ?? []), agent.tools] : parent.onlyTools,
@@ -138,12 +139,13 @@ export function adaptToEngine(runtime: Runtime, journal: Journal): void {
   if (hasEnded(journal.state)) return;
   const { settings } = journal.state.run;
   checkDrivable(runtime, journal.state);
-  const { endpoint } = connections(runtime, settings);
+  const { endpoint } = expectServer(runtime, settings);
   if (endpoint && endpoint.url !== settings.endpoint?.url)
     journal.record("settings.changed", { changes: { endpoint }, by: "engine" });
 }
 
-export function checkDrivable(runtime: Runtime, { run }: RunState): void {
+export function checkDrivable(runtime: Runtime, state: RunState): void {
+  const { run } = state;
   const { tools, providers, workspace, harness } = run.settings;
   // All that is left of a finalized run can do without them.
   if (run.outcome || run.stop) return;
@@ -163,7 +165,8 @@ export function checkDrivable(runtime: Runtime, { run }: RunState): void {
   if (harness !== undefined && !runtime.harnesses.has(harness)) {
     throw lacks("harness_missing", `the harness ${harness}`, "Resume it with the --config that defines it.");
   }
-  if (workspace !== undefined && !isFolder(workspace)) {
+  if (runtime.store.backend.fleet) checkMovable(runtime, state);
+  else if (workspace !== undefined && !isFolder(workspace)) {
     throw lacks(
       "workspace_missing",
       `its workspace, ${workspace}`,
@@ -172,12 +175,20 @@ export function checkDrivable(runtime: Runtime, { run }: RunState): void {
   }
 }
 
+type Connections = Pick<Settings, "endpoint" | "providers">;
+
+/** On a shared store the server may be left for the worker to know. */
+function connections(runtime: Runtime, settings: Settings, pinnedUrl?: string): Connections {
+  return expectServer(runtime, settings, pinnedUrl, runtime.store.backend.fleet !== undefined);
+}
+
 /** Where the run's models are to be found. */
-function connections(
+export function expectServer(
   runtime: Runtime,
   settings: Settings,
   pinnedUrl?: string,
-): Pick<Settings, "endpoint" | "providers"> {
+  mayBeUnknown = false,
+): Connections {
   const { router } = runtime;
   const { model, fallback, selectorModel, analysisModel, embeddingModel, maxCost, prices, endpoint } =
     settings;
@@ -197,6 +208,7 @@ function connections(
 
   const url = runtime.baseUrl ?? endpoint?.url ?? (runtime.hasDefaultKey ? OPENAI_URL : undefined);
   if (url !== undefined) return { providers, endpoint: { url, pinned: false } };
+  if (mayBeUnknown) return { providers };
   // Only skill selection and analysis would ask a model, and the run can do without both.
   if (settings.harness) return { providers };
   throw new RefoldError(

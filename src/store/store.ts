@@ -22,6 +22,13 @@ interface Queued {
 /** A taken seq breaks the primary key, and a missing predecessor leaves the hash null. */
 const CONFLICT_CODES = ["23505", "23502"];
 
+export function takenOver(stream: string): RefoldError {
+  return new RefoldError(
+    "conflict",
+    `Another process has taken over ${stream}. Follow it with \`refold resume\`.`,
+  );
+}
+
 /** Appends, and tells of them. The other files in this folder hold each table's statements. */
 export class Store {
   readonly #listeners = new Set<(notice: Notice) => void>();
@@ -103,12 +110,7 @@ export class Store {
     const [row] = await this.query(
       sql("SELECT encode(hash, 'hex') FROM events WHERE stream = $1 AND seq = $2", stream, seq),
     );
-    if (hash === undefined || row?.[0] !== hash) {
-      throw new RefoldError(
-        "conflict",
-        `Another process has taken over ${stream}. Follow it with \`refold resume\`.`,
-      );
-    }
+    if (hash === undefined || row?.[0] !== hash) throw takenOver(stream);
   }
 }
 

@@ -13,6 +13,7 @@ import { Journal } from "../journal.js";
 import { type Loaded, loadRun } from "../load.js";
 import { parseOptions, type ResumeOptions, resumeOptions } from "../options.js";
 import { cutByFork } from "../prompts/fallback.js";
+import { placedAt } from "../relocate.js";
 import type { Runtime } from "../runtime.js";
 import { changesFor, checkDrivable } from "../settings.js";
 import { checkRunId, checkText, newRunId, type Started } from "../start.js";
@@ -93,7 +94,10 @@ export async function forkRun(runtime: Runtime, parent: string, options: ForkOpt
   }
   return withFiles(runtime, parent, prefix.state, to, async ({ folder }) => {
     if (setup !== undefined) await runSetup(runtime, folder, setup);
-    return create(runtime, { ...fork, changes: { ...fork.changes, workspace: folder } });
+    return create(runtime, {
+      ...fork,
+      changes: { ...fork.changes, ...placedAt(runtime, folder, run.settings) },
+    });
   });
 }
 

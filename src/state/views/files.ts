@@ -49,6 +49,10 @@ export const files: Projection<FilesView> = projection<FilesView>(
       see(view, data.after);
       view.restoring = null;
     },
+    // A rebuilt workspace has no .git.
+    "settings.changed": (view, { data }) => {
+      if (data.changes.workspace !== undefined) view.head = null;
+    },
     "run.forked": (view, { data }) => {
       view.restoring = null;
       if (data.changes.workspace !== undefined) Object.assign(view, { scanned: false, head: null });

@@ -1,0 +1,75 @@
+/** What each run of the chaos command does, and what must be true of it afterwards. */
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { checkoutRun } from "../../src/engine/time-travel/checkout.js";
+
+export const SESSIONS = 5;
+
+const call = (name, input) => ({ toolCalls: [{ name, arguments: input }] });
+
+/** The model never repeats a call, so whatever the ledger has twice, the engine did twice. */
+export function replyFor(id, step) {
+  return [
+    call("write_file", { path: "notes.txt", content: `${id}\n${"a line of notes\n".repeat(60)}` }),
+    call("payment", { entry: `${id} payment` }),
+    call("shell", { command: `echo "${id} shell" >> "$LEDGER"; sleep 0.2; echo ${id} > built.txt` }),
+    call("lookup", { entry: `${id} lookup` }),
+    call("read_file", { path: "notes.txt" }),
+    { text: `Finished ${id}. <COMPLETE>` },
+  ][step];
+}
+
+/** One run in ten asks a person before its command, and one in ten belongs to a session. */
+export function optionsFor(index) {
+  return {
+    id: `run-${index}`,
+    task: `Work on run-${index}.`,
+    yes: index % 10 !== 3,
+    ...(index % 10 === 7 && { sessionKey: `chat-${Math.floor(index / 10) % SESSIONS}` }),
+  };
+}
+
+/** Returns what is wrong with a run that has ended. `ledger` counts each entry. */
+export async function faultsOf({ engine, runtime }, id, events, ledger, scratch) {
+  const faults = [];
+  const result = await (await engine.get(id)).show();
+  if (result.status !== "success") faults.push(`ended as ${result.status}: ${result.error?.message}`);
+  const replayed = await engine.replay(id).catch((error) => ({ error: error.message }));
+  if (JSON.stringify(replayed) !== JSON.stringify(result)) faults.push(`does not replay: ${replayed.error}`);
+
+  const outcomes = Object.fromEntries(result.toolCalls.map(({ name, outcome }) => [name, outcome]));
+  if (result.toolCalls.length !== 5) faults.push(`made ${result.toolCalls.length} calls`);
+  for (const [tool, outcome] of Object.entries(outcomes)) {
+    const times = ledger.get(`${id} ${tool}`) ?? 0;
+    const isUnsafe = tool === "payment" || tool === "shell";
+    if (isUnsafe && times > 1) faults.push(`has its ${tool} in the ledger ${times} times`);
+    if (outcome !== "ok" && !(isUnsafe && outcome === "unknown"))
+      faults.push(`has a ${tool} that is ${outcome}`);
+    if (outcome === "ok" && times === 0 && !tool.endsWith("_file"))
+      faults.push(`lacks its ${tool} in the ledger`);
+  }
+
+  const to = join(scratch, id);
+  await checkoutRun(runtime, id, { to });
+  for (const file of ["given.txt", "notes.txt", ...(outcomes.shell === "ok" ? ["built.txt"] : [])]) {
+    const content = await Promise.resolve()
+      .then(() => readFileSync(join(to, file), "utf8"))
+      .catch(() => "");
+    if (!content.startsWith(`${id}\n`)) faults.push(`has lost ${file}`);
+  }
+  const epochs = events.filter(({ type }) => type === "run.claimed").map(({ data }) => data.epoch);
+  if (epochs.some((epoch, index) => epoch !== index + 1)) faults.push(`has the epochs ${epochs}`);
+  return faults.map((fault) => `${id} ${fault}`);
+}
+
+/** A session's run must not ask the model before the one ahead of it has its outcome. */
+export function faultsOfOrder(logs) {
+  const last = new Map();
+  return logs.flatMap((events, index) => {
+    const { sessionKey, id } = optionsFor(index);
+    const at = (type) => events.find((event) => event.type === type)?.at;
+    const ahead = last.get(sessionKey);
+    if (sessionKey) last.set(sessionKey, at("run.finalized"));
+    return ahead > at("model.requested") ? [`${id} jumped the queue of ${sessionKey}`] : [];
+  });
+}
