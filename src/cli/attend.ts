@@ -1,30 +1,39 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { loadRun } from "../engine/load.js";
 import type { Run } from "../engine/run.js";
+import type { Runtime } from "../engine/runtime.js";
 import { codeOf, messageOf } from "../errors.js";
 import type { RunResult } from "../state/result.js";
 import type { Connection } from "./connect.js";
 import { EXIT, EXIT_OF_STATUS } from "./exit.js";
 import { Progress } from "./progress.js";
-import { headline, nextMoves } from "./report.js";
+import { headline, learningLines, nextMoves } from "./report.js";
 import { inert, note, printJson, printRaw } from "./terminal.js";
 
 const DECISIONS = ["approval", "unknown", "fallback"];
+const POLL_MS = 200;
 
 /** Ctrl-C stops the running command. A deploy's SIGTERM leaves it running, for the resume to re-attach. */
 const SIGNALS = { SIGINT: "interrupted", SIGTERM: "lost", SIGHUP: "lost" } as const;
 
+const signals = new WeakMap<Runtime, Promise<undefined>>();
+
 /** Resolves once a signal has brought this engine's runs to rest. A second signal ends the process at once. */
 export function untilSignal({ runtime }: Pick<Connection, "runtime">): Promise<undefined> {
-  return new Promise((resolve) => {
-    let stopping = false;
-    for (const [signal, why] of Object.entries(SIGNALS)) {
-      process.on(signal, () => {
-        if (stopping) process.exit(EXIT.interrupted);
-        stopping = true;
-        runtime.drivers.close(why).then(() => resolve(undefined));
-      });
-    }
-  });
+  const signalled =
+    signals.get(runtime) ??
+    new Promise<undefined>((resolve) => {
+      let stopping = false;
+      for (const [signal, why] of Object.entries(SIGNALS)) {
+        process.on(signal, () => {
+          if (stopping) process.exit(EXIT.interrupted);
+          stopping = true;
+          runtime.drivers.close(why).then(() => resolve(undefined));
+        });
+      }
+    });
+  signals.set(runtime, signalled);
+  return signalled;
 }
 
 /** Stays with a run until it ends or waits: shows it, asks for approvals, prints the result. Returns the exit code. */
@@ -34,63 +43,89 @@ export async function attend(
   begin: () => Promise<Run>,
 ): Promise<number> {
   const { engine, runtime, flags } = connection;
-  const progress = new Progress();
-  if (!isNew) {
-    const { state } = await loadRun(runtime.store, id);
-    progress.catchUp(state.phase.steps, state.calls.open);
-  }
+  const progress = new Progress(connection);
+  if (!isNew) progress.catchUp((await loadRun(runtime.store, id)).state);
   let shownId = id;
-  engine.subscribe((event) => {
-    if (event.stream === shownId) progress.event(event);
-  });
+  const unsubscribe = engine.subscribe((event) =>
+    event.stream === shownId ? progress.event(event) : progress.aside(event),
+  );
   runtime.onText = (delta, runId): void => {
     if (runId === shownId) progress.text(delta);
   };
   const signalled = untilSignal(connection);
-  let run = await begin();
-  if (run.id !== id) note(`Going on as run ${run.id}.`, "dim");
-  shownId = run.id;
-
-  let result: RunResult;
-  while (true) {
-    result = (await Promise.race([run.outcome(), signalled])) ?? (await run.show());
-    progress.endLine();
-    const decided = await decideAtTerminal(connection, result);
-    if (!decided) break;
-    run = decided;
-  }
-  await announce(connection, result);
-  if (result.status !== "running")
-    result = (await Promise.race([run.result(), signalled]).catch(warn)) ?? (await run.show());
-  if (flags.json) await printJson(result);
-  return EXIT_OF_STATUS[result.status];
-}
-
-/** The outcome stands, whatever befalls the analysis. */
-function warn(error: unknown): undefined {
-  note(`Warning: ${messageOf(error)}`, "yellow");
-}
-
-async function decideAtTerminal(
-  { engine, flags }: Connection,
-  { id, waitingFor: [wait] }: RunResult,
-): Promise<Run | undefined> {
-  if (!wait || !DECISIONS.includes(wait.kind) || flags.json || !process.stdin.isTTY || !process.stderr.isTTY)
-    return undefined;
-  const { askPerson } = await import("./ask.js");
   try {
-    return await askPerson(engine, id, wait);
-  } catch (error) {
-    if (codeOf(error) !== "not_waiting") throw error;
-    note("Someone else decided first.");
-    return engine.resume(id);
+    let run = await begin();
+    if (run.id !== id && !isNew) note(`Going on as run ${run.id}.`, "dim");
+    shownId = run.id;
+
+    let result: RunResult;
+    while (true) {
+      const settled = await Promise.race([run.outcome(), signalled]);
+      result = settled ?? (await run.show());
+      progress.endLine();
+      const decided = settled && (await Promise.race([seeToWait(connection, settled), signalled]));
+      if (!decided) break;
+      if (decided.id === run.id) run = decided;
+    }
+    await announce(connection, result);
+    if (result.status !== "running") result = await seeOut(connection, run, result);
+    if (flags.json) await printJson(result);
+    return EXIT_OF_STATUS[result.status];
+  } finally {
+    unsubscribe();
   }
 }
 
-async function announce({ flags, command }: Connection, result: RunResult): Promise<void> {
+/** Waits for analysis and delivery, and for any run that this one has woken. The outcome stands, whatever befalls them. */
+async function seeOut(connection: Connection, run: Run, outcome: RunResult): Promise<RunResult> {
+  const signalled = untilSignal(connection);
+  if (outcome.analysis?.status === "running")
+    note("Analysing the run. Ctrl-C leaves that for a resume, and --no-analyze skips it.", "dim");
+  await Promise.race([run.result().then(() => connection.runtime.drivers.idle()), signalled]).catch((error) =>
+    note(`Warning: ${messageOf(error)}`, "yellow"),
+  );
+  const result = await run.show();
+  for (const line of learningLines(result, connection.command)) note(line, "dim");
+  return result;
+}
+
+/** The run itself, or the first of its children that needs a person. */
+async function askerOf({ engine }: Connection, result: RunResult): Promise<RunResult> {
+  for (const { runId } of result.waitingFor) {
+    const child = runId === undefined ? undefined : await (await engine.get(runId)).show();
+    if (child?.status === "waiting") return child;
+  }
+  return result;
+}
+
+/** Returns the run that goes on, or undefined if it is left waiting. */
+async function seeToWait(connection: Connection, result: RunResult): Promise<Run | undefined> {
+  const { engine, flags, command } = connection;
+  const asker = await askerOf(connection, result);
+  const [wait] = asker.waitingFor;
+  if (!wait || !DECISIONS.includes(wait.kind)) return undefined;
+  if (!flags.json && process.stdin.isTTY && process.stderr.isTTY) {
+    const { askPerson } = await import("./ask.js");
+    return askPerson(engine, asker.id, wait).catch((error) => {
+      if (codeOf(error) !== "not_waiting") throw error;
+      note("Someone else decided first.");
+      return engine.resume(asker.id);
+    });
+  }
+  if (!wait.live) return undefined;
+  // An outside agent's attempt would die with this process, so it stays for the decision.
+  for (const line of nextMoves(asker, command)) note(line);
+  const run = await engine.get(asker.id);
+  while ((await run.show()).seq === asker.seq) await sleep(POLL_MS);
+  return run;
+}
+
+async function announce(connection: Connection, result: RunResult): Promise<void> {
+  const { flags, command } = connection;
   const { status, answer, output, error } = result;
   note(headline(result), status === "success" ? "green" : "yellow");
-  for (const line of [...(error ? [error.message] : []), ...nextMoves(result, command)]) note(line);
+  const moves = nextMoves(await askerOf(connection, result), command);
+  for (const line of [...(error ? [error.message] : []), ...moves]) note(line);
   const delivered = output === null ? answer : JSON.stringify(output);
   if (!flags.json && delivered) await printRaw(process.stdout.isTTY ? inert(delivered) : delivered);
 }

@@ -53,14 +53,23 @@ export function loadConfig(named: string | undefined): Config {
   }
   const { $schema: _schema, ...config } = parsed.data;
   const path = (given: string): string => resolve(dirname(file), given.replace(/^~(?=\/|$)/, homedir()));
-  const { store, workspace, tools, skills } = config;
+  const located = <Options extends { workspace?: string; skills?: string[] }>({
+    workspace,
+    skills,
+    ...rest
+  }: Options): Options =>
+    ({
+      ...rest,
+      ...(workspace && { workspace: path(workspace) }),
+      ...(skills && { skills: skills.map(path) }),
+    }) as Options;
+  const { store, tools, agents } = config;
   return {
-    ...config,
+    ...located(config),
+    agents: agents && Object.fromEntries(Object.entries(agents).map(([id, agent]) => [id, located(agent)])),
     file,
     store: store === undefined || store === "memory" || store.includes("://") ? store : path(store),
-    workspace: workspace && path(workspace),
     tools: tools && path(tools),
-    skills: skills?.map(path),
   };
 }
 

@@ -1,7 +1,11 @@
 import type { RunEvent } from "../events/index.js";
+import type { ToolCall } from "../events/model.js";
 import { answerOf } from "../state/answer.js";
 import { describeCall, describeEvent } from "../state/describe.js";
+import type { RunState } from "../state/fold.js";
+import { describeCleanup } from "../state/views/files.js";
 import { duration, oneLine } from "../text.js";
+import type { Connection } from "./connect.js";
 import { inert, note, paint } from "./terminal.js";
 
 /** Events that are worth a line of their own while a run goes on, and the words to lead it. */
@@ -11,7 +15,12 @@ const NEWS: Partial<Record<RunEvent["type"], string>> = {
   "context.compacted": "Compacted:",
   "run.steered": "Message from",
   "verification.finished": "Verification",
-  "workspace.restored": "Restored the files, to start afresh without skills.",
+  "warning.raised": "Warning:",
+  "workspace.missed": "No snapshot, so no cleanup or time travel here:",
+  "attempt.requested": "Handed to",
+  "child.spawned": "Started the sub-agent",
+  "child.reported": "Sub-agent",
+  "child.finished": "Sub-agent",
 };
 
 /** Shows a run on stderr as it goes. A terminal gets streamed text and colour, and a pipe plain lines. */
@@ -24,10 +33,30 @@ export class Progress {
   #openLine: "text" | "call" | undefined;
   #afterOutcome = false;
 
+  #verbose = false;
+
+  constructor(private readonly connection: Pick<Connection, "command" | "runtime">) {}
+
   /** For a run that is taken up midway. */
-  catchUp(steps: number, open: { id: string; name: string; arguments: Record<string, unknown> }[]): void {
-    this.#steps = steps;
-    for (const call of open) this.#calls.set(call.id, { label: describeCall(call.name, call.arguments) });
+  catchUp({ phase, calls, run }: RunState): void {
+    this.#steps = phase.steps;
+    this.#verbose = run.settings.verbose === true;
+    this.#afterOutcome = run.outcome !== null;
+    this.#expect(calls.open);
+  }
+
+  /** An event of another run. One that this process drives, such as a child, may need a person. */
+  aside({ type, data, stream }: RunEvent): void {
+    if (
+      type !== "approval.requested" ||
+      data.kind !== "permission" ||
+      !this.connection.runtime.drivers.shiftOf(stream)
+    )
+      return;
+    this.#line(
+      `Run ${stream} asks for ${describeCall(data.tool, data.input, 400)}\n  ${this.connection.command("approve", stream)}`,
+      "yellow",
+    );
   }
 
   text(delta: string): void {
@@ -39,8 +68,20 @@ export class Progress {
   }
 
   event(event: RunEvent): void {
-    if (this.#afterOutcome) return;
     const { type, data } = event;
+    if (type === "skill.judged") this.#line(`Skill ${describeEvent(event)}.`, "cyan");
+    if (this.#afterOutcome) return;
+    if (type === "run.started") this.#line(`Run ${data.id}, in ${data.settings.workspace}`, "dim");
+    if (type === "run.started") this.#verbose = data.settings.verbose === true;
+    if (type === "settings.changed") this.#verbose = data.changes.verbose ?? this.#verbose;
+    if (type === "workspace.scanned" && data.reason)
+      this.#line(`${NEWS["workspace.missed"]} ${data.reason}`, "yellow");
+    if (type === "workspace.restored")
+      this.#line(
+        ["Phase 1 failed. Starting afresh, without skills.", ...describeCleanup(data)].join("\n  "),
+        "yellow",
+      );
+    if (type === "harness.updated" && this.#verbose) this.#line(`  ${describeEvent(event, 200)}`, "dim");
     if (type === "phase.started") this.#steps = 0;
     if (type === "model.requested") this.#beginStep(event.state);
     if (type === "model.replied") this.#replied(data.text, data.calls, data.final);
@@ -69,8 +110,13 @@ export class Progress {
     this.#line(`Step ${this.#steps + 1}${run === "toolsOnly" ? "" : ` (${run})`}`, "bold");
   }
 
-  #replied(text: string, calls: Parameters<Progress["catchUp"]>[1], final: boolean | undefined): void {
-    this.catchUp(this.#steps + 1, calls);
+  #expect(calls: ToolCall[]): void {
+    for (const call of calls) this.#calls.set(call.id, { label: describeCall(call.name, call.arguments) });
+  }
+
+  #replied(text: string, calls: ToolCall[], final: boolean | undefined): void {
+    this.#steps += 1;
+    this.#expect(calls);
     const said = answerOf(text);
     if (said && !final && !this.#streamed) this.#line(`  ${oneLine(said, 200)}`, "dim");
   }
@@ -95,5 +141,6 @@ export class Progress {
     const why =
       outcome === "ok" ? "" : `: ${exitCode === undefined ? oneLine(output, 140) : `exit code ${exitCode}`}`;
     this.#line(`  ${mark} ${label}${took}${why}`, outcome === "ok" ? "green" : "red");
+    if (this.#verbose) this.#line(output.replace(/^/gm, "    "), "dim");
   }
 }

@@ -1,6 +1,6 @@
 import type { RunResult } from "../state/result.js";
 import type { Wait } from "../state/waiting.js";
-import { clip, duration, plural } from "../text.js";
+import { clip, duration, oneLine, plural } from "../text.js";
 import { table } from "./terminal.js";
 
 type Command = (...words: string[]) => string;
@@ -41,6 +41,15 @@ export function nextMoves({ id, status, waitingFor, error }: RunResult, command:
       const flag = wait.message?.includes("--max-cost") ? "--max-cost" : "--token-budget";
       return [wait.message ?? "", `Go on with: ${command("resume", id, flag, "N")}`];
     }
+    if (wait.kind === "delivery") return [];
+    if (wait.kind === "child")
+      return [`Waiting for the sub-agent ${wait.runId}. Go on with: ${command("resume", id)}`];
+    if (wait.kind === "client") {
+      return [
+        `Waiting for the result of ${describeQuestion(wait)}`,
+        `  ${command("approve", id, wait.callId ?? "", "--result", "TEXT")}`,
+      ];
+    }
     if (wait.kind === "provider") {
       const attempts = (wait.attempts ?? []).map(
         ({ model, key, kind, message }) => `  ${model}${key ? ` (${key})` : ""}: ${kind}: ${message}`,
@@ -61,7 +70,7 @@ export function nextMoves({ id, status, waitingFor, error }: RunResult, command:
 export function overview(result: RunResult): string {
   const { task, model, state, seq, phases, skillsUsed, forkedFrom, error, lastError, answer, output } =
     result;
-  const rows: [string, string | null | false][] = [
+  const facts = labelled([
     ["Task", clip(task, 2000)],
     ["Model", model],
     ["State", `${Object.values(state).join(" / ")}, at event ${seq}`],
@@ -75,13 +84,43 @@ export function overview(result: RunResult): string {
     ["Last error", lastError && clip(lastError.message, 300)],
     ["Answer", answer],
     ["Output", output !== null && JSON.stringify(output)],
-  ];
-  const given = rows.filter((row): row is [string, string] => Boolean(row[1]));
-  const lines = given.flatMap(([label, value]) =>
-    value
-      .trim()
-      .split("\n")
-      .map((line, index) => [index === 0 ? label : "", line]),
+    ["Session", result.sessionKey],
+    ["Analysis", result.analysis && (result.analysis.error?.message ?? result.analysis.note ?? null)],
+    ["Learnt", result.evolvedSkills.map(({ name, version }) => `${name}@${version}`).join(", ")],
+  ]);
+  return `${headline(result)}\n\n${facts}`;
+}
+
+/** Values beside their labels. A row with no value is left out. */
+export function labelled(rows: [string, string | null | false][]): string {
+  return table(
+    rows.flatMap(([label, value]) =>
+      (value ? value.trim().split("\n") : []).map((line, index) => [index === 0 ? label : "", line]),
+    ),
   );
-  return `${headline(result)}\n\n${table(lines)}`;
+}
+
+/** What came after the outcome: the analysis, new skills, and a delivery that has not got through. */
+export function learningLines(
+  { id, status, analysis, evolvedSkills, delivery }: RunResult,
+  command: Command,
+): string[] {
+  const tokens = analysis && `${analysis.usage.inputTokens} tokens in, ${analysis.usage.outputTokens} out`;
+  const lines = [
+    delivery &&
+      delivery.status !== "delivered" &&
+      `The result is not delivered: ${delivery.error ?? "it was interrupted."}`,
+    delivery?.status === "pending" && `Try again with: ${command("resume", id)}`,
+    analysis?.error
+      ? `Analysis: ${analysis.error.message}`
+      : analysis?.note && `Analysis: ${oneLine(analysis.note, 200)} (${tokens})`,
+    status === "success" && analysis?.taskCompleted === false && "The analysis doubts that the task is done.",
+    ...evolvedSkills.map(
+      ({ name, version, origin, status }) =>
+        `Skill ${name}@${version}: ${origin}, ${status}. See: ${command("skills", "history", name)}` +
+        (status === "pending" ? `, then: ${command("skills", "promote", name)}` : ""),
+    ),
+    ...(analysis?.dropped ?? []).map(({ type, reason }) => `No ${type} skill was kept: ${reason}`),
+  ];
+  return lines.filter((line) => typeof line === "string" && line !== "") as string[];
 }

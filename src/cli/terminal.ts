@@ -49,3 +49,8 @@ export function programName(): string {
     ? "npm start --"
     : "refold";
 }
+
+/** Swedish dates read as ISO ones do, and are local. */
+export function localTime(at: number): string {
+  return new Date(at).toLocaleString("sv");
+}

@@ -1,6 +1,7 @@
 import type { EventData, EventType, RunEvent } from "../events/index.js";
 import { duration, oneLine, plural } from "../text.js";
 import { answerOf } from "./answer.js";
+import { describeCleanup } from "./views/files.js";
 
 /** A call in a few words: its name, and the argument that says the most. */
 export function describeCall(name: string, input: Record<string, unknown>, maxChars = 100): string {
@@ -36,6 +37,9 @@ const DETAILS: { [Type in EventType]?: (data: EventData<Type>) => string } = {
   "skill.evolved": ({ skill }) => `${skill.name}@${skill.version}`,
   "candidate.refused": ({ problems }) => problems.join(" "),
   "evolution.dropped": ({ reason }) => reason,
+  "workspace.restored": (data) => describeCleanup(data).join(" "),
+  "workspace.scanned": ({ reason }) => reason ?? "",
+  "workspace.missed": ({ reason }) => reason,
   "note.added": ({ text }) => text,
   "limit.reached": ({ error }) => error.message,
   "budget.spent": ({ error }) => error.message,

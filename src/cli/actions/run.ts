@@ -5,19 +5,26 @@ import { loadRun } from "../../engine/load.js";
 import type { ResumeOptions, StartOptions } from "../../engine/options.js";
 import { newRunId } from "../../engine/start.js";
 import { messageOf, RefoldError } from "../../errors.js";
-import { LIMITS } from "../../limits.js";
 import { builtFile } from "../../package.js";
-import { decodeText, isRecord } from "../../text.js";
 import { attend, untilSignal } from "../attend.js";
-import { readJsonFile } from "../config.js";
+import { chat } from "../chat.js";
 import { type Connection, globalArguments, withEngine } from "../connect.js";
 import { EXIT, EXIT_OF_STATUS } from "../exit.js";
 import type { GlobalFlags } from "../flags.js";
+import { readImage, readSchema, readStdin } from "../inputs.js";
 import { headline, nextMoves } from "../report.js";
 import { note, print, printJson } from "../terminal.js";
 
-type RunFlags = GlobalFlags &
-  Omit<StartOptions, "task" | "outputSchema" | "fallback"> & { outputSchema?: string; fallback?: string[] };
+interface RunFlags
+  extends GlobalFlags,
+    Omit<StartOptions, "task" | "outputSchema" | "fallback" | "images" | "deliver"> {
+  outputSchema?: string;
+  fallback?: string[];
+  images?: string[];
+  deliver?: true | string;
+  session?: string;
+  agent?: string;
+}
 
 export function ownFlags<Flags extends GlobalFlags>({
   store: _store,
@@ -35,28 +42,63 @@ export function defaultSkillFolders(workspace: string): string[] {
     .filter((folder) => existsSync(folder));
 }
 
+/** The command line works in the current folder, with that project's skills, and learns from its runs. */
+export function useCommandLineDefaults({ runtime }: Connection, chosenWorkspace: string | undefined): void {
+  const workspace = resolve(chosenWorkspace ?? runtime.defaults.workspace ?? ".");
+  runtime.defaults = {
+    skills: defaultSkillFolders(workspace),
+    analyze: true,
+    evolution: "auto",
+    ...runtime.defaults,
+    workspace,
+  };
+}
+
+function optionsOf(flags: RunFlags): Omit<StartOptions, "task"> {
+  const { session, agent, images, deliver, outputSchema, bootstrapContext, ...same } = ownFlags(flags);
+  return {
+    ...same,
+    sessionKey: session,
+    agentId: agent,
+    images: images?.map(readImage),
+    deliver: typeof deliver === "string" ? { webhook: deliver } : deliver,
+    outputSchema: outputSchema === undefined ? undefined : readSchema(outputSchema),
+    // A --no- flag that was not given reads as true, which must not overrule the config.
+    bootstrapContext: bootstrapContext ? undefined : false,
+  };
+}
+
 export async function run(flags: RunFlags, typed: string | undefined): Promise<number> {
-  const given = typed ?? takeSwallowedTask([flags.skills ?? [], flags.fallback ?? []]);
-  if (given === undefined)
+  const given = typed ?? takeSwallowedTask([flags.skills ?? [], flags.fallback ?? [], flags.images ?? []]);
+  const isChat =
+    given === undefined && process.stdin.isTTY && !flags.json && !flags.detach && flags.id === undefined;
+  const chatsIn = isChat ? flags.session : undefined;
+  if (given === undefined && chatsIn === undefined) {
     throw new RefoldError(
       "invalid_input",
       'The task is missing. Give it in quotes: refold run "fix the tests"',
     );
-  const task = given === "-" ? await readStdin() : given;
-  const outputSchema = flags.outputSchema === undefined ? undefined : readSchema(flags.outputSchema);
+  }
+  const task = given === "-" ? await readStdin() : (given ?? "");
+  const options = optionsOf(flags);
 
   return withEngine(flags, { drives: true }, async (connection) => {
-    const { engine, config } = connection;
-    const workspace = resolve(flags.workspace ?? config.workspace ?? ".");
-    const skills = flags.skills ?? config.skills ?? defaultSkillFolders(workspace);
-    const id = flags.id ?? newRunId();
-    const options = { ...ownFlags(flags), id, task, workspace, skills, outputSchema };
-    if (flags.detach) return detach(connection, (await engine.start(options)).id);
-    return attend(connection, { id, isNew: true }, async () => {
-      const started = await engine.start(options);
-      note(`Run ${id}, in ${workspace}`, "dim");
-      return started;
-    });
+    const { engine, runtime } = connection;
+    useCommandLineDefaults(connection, flags.workspace ?? runtime.agents[flags.agent ?? ""]?.workspace);
+    if (flags.detach) return detach(connection, (await engine.start({ ...options, task })).id);
+    const say = (start: StartOptions, id = flags.id ?? newRunId()): Promise<number> =>
+      attend(connection, { id, isNew: true }, () => engine.start({ ...start, id }));
+    if (chatsIn === undefined) return say({ ...options, task });
+
+    // In a chat a reply is the answer, and nobody wants to wait for an analysis of each line.
+    runtime.defaults = {
+      ...runtime.defaults,
+      completion: "reply",
+      analyze: connection.config.analyze ?? false,
+    };
+    const { images, thinkingOnce, ...lasting } = options;
+    const once = [{ images, thinkingOnce }];
+    return chat(chatsIn, (line) => say({ ...lasting, ...once.pop(), task: line }));
   });
 }
 
@@ -66,31 +108,16 @@ function takeSwallowedTask(lists: string[][]): string | undefined {
   return lists.find((list) => list.length > 1 && list.at(-1) === last)?.pop();
 }
 
-async function readStdin(): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of process.stdin) {
-    chunks.push(chunk);
-    bytes += chunk.length;
-    // Enough to be over the limit in any encoding.
-    if (bytes > 4 * LIMITS.taskChars) break;
-  }
-  return decodeText(Buffer.concat(chunks)).replace(/\r?\n$/, "");
-}
-
-function readSchema(file: string): Record<string, unknown> {
-  const schema = readJsonFile(file, "output schema");
-  if (isRecord(schema)) return schema;
-  throw new RefoldError(
-    "invalid_input",
-    `The output schema ${file} must be a JSON object, such as {"type": "object"}.`,
-  );
-}
-
 async function detach({ runtime, flags, command }: Connection, id: string): Promise<number> {
   const { settings } = (await loadRun(runtime.store, id)).state.run;
   const args = [builtFile("src/cli/bin.js"), "resume", id, ...globalArguments(flags)];
-  spawn(process.execPath, args, { detached: true, stdio: "ignore" }).unref();
+  const { fleet } = runtime.store.backend;
+  if (!fleet) spawn(process.execPath, args, { detached: true, stdio: "ignore" }).unref();
+  else if (!(await fleet.hasWorkers()))
+    note(
+      `Warning: no worker is running, so the run stays queued. Start one with: ${command("worker")}`,
+      "yellow",
+    );
   if (!settings.yes)
     note(
       `Warning: without --yes, the run stops at the first call that needs approval. Go on with: ${command("approve", id)}`,
@@ -140,6 +167,7 @@ async function resumeAll(connection: Connection): Promise<number> {
       return result;
     }),
   );
+  await connection.runtime.drivers.idle();
   if (connection.flags.json) await printJson(results);
   return results.map(({ status }) => EXIT_OF_STATUS[status]).find(Boolean) ?? EXIT.success;
 }

@@ -20,6 +20,9 @@ export function withChangeableFlags(command: Command): Command {
     .option("-y, --yes", "approve every tool call")
     .option("--analyze", "analyse the run after its outcome")
     .option("--no-analyze", "do not")
+    .option("--evolution <mode>", "new skill versions: auto (default), review or off")
+    .option("--selector-model <name>", "the model that picks skills")
+    .option("--analysis-model <name>", "the model for analysis and evolution")
     .option("--on-unknown <who>", "tell the model of a call that a crash left unknown, or wait for a person")
     .option("--on-skill-failure <choice>", "after a failed phase 1: auto, retry, ask or stop");
 }

@@ -9,7 +9,7 @@ import { builtFile } from "../../package.js";
 import { plural, shellQuote } from "../../text.js";
 import type { GlobalFlags } from "../flags.js";
 import { paint, printJson, programName } from "../terminal.js";
-import { serveScriptedModel, TASK } from "./model.js";
+import { BAD_SKILL, PRICES, SECOND_TASK, serveScriptedModel, TASK, VERIFY } from "./model.js";
 
 /** Everything here is the real binary, but for the model that it talks to. */
 export async function demo({ json }: GlobalFlags): Promise<void> {
@@ -68,10 +68,19 @@ export async function demo({ json }: GlobalFlags): Promise<void> {
     heading("3. Replay: rebuild the run from its log, with no model and no tool");
     await refold("replay", "demo");
 
+    heading("4. A bad skill wrecks a file: refold restores it, and starts afresh without the skill");
+    mkdirSync(join(folder, "skills", "change-prices"), { recursive: true });
+    writeFileSync(join(folder, "skills", "change-prices", "SKILL.md"), BAD_SKILL);
+    writeFileSync(join(workspace, "prices.csv"), PRICES);
+    const limits = ["--verify", VERIFY, "--max-iterations", "2", "--yes", "--no-analyze"];
+    await refold("run", SECOND_TASK, "--id", "fallback", "--skills", "../skills", ...limits);
+    await refold("diff", "fallback");
+
     heading("Try next");
     const there = (...args: string[]): void =>
       say(`  ${programName()} ${[...args, "--store", store].map(shellQuote).join(" ")}`);
-    there("events", "demo");
+    there("ui");
+    there("events", "fallback");
     there("show", "demo", "--request");
     say(`  ${programName()} run "your task" --model NAME --base-url http://localhost:8080/v1`);
     if (json) await printJson({ store, workspace, id: "demo", charges });

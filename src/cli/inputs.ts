@@ -1,0 +1,46 @@
+import { readFileSync, statSync } from "node:fs";
+import { RefoldError } from "../errors.js";
+import type { Image } from "../events/agents.js";
+import { LIMITS } from "../limits.js";
+import { decodeText, isRecord } from "../text.js";
+import { readJsonFile } from "./config.js";
+
+/** By each format's first bytes, since a file's name can lie. */
+const IMAGE_TYPES: [RegExp, string][] = [
+  [/^\x89PNG/, "image/png"],
+  [/^\xff\xd8\xff/, "image/jpeg"],
+  [/^GIF8/, "image/gif"],
+  [/^RIFF....WEBP/s, "image/webp"],
+];
+
+export async function readStdin(): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of process.stdin) {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    // Enough to be over the limit in any encoding.
+    if (bytes > 4 * LIMITS.taskChars) break;
+  }
+  return decodeText(Buffer.concat(chunks)).replace(/\r?\n$/, "");
+}
+
+export function readSchema(file: string): Record<string, unknown> {
+  const schema = readJsonFile(file, "output schema");
+  if (isRecord(schema)) return schema;
+  throw new RefoldError(
+    "invalid_input",
+    `The output schema ${file} must be a JSON object, such as {"type": "object"}.`,
+  );
+}
+
+export function readImage(file: string): Image {
+  const stats = statSync(file, { throwIfNoEntry: false });
+  const bytes = stats?.isFile() && stats.size < LIMITS.eventBytes ? readFileSync(file) : undefined;
+  const mediaType = IMAGE_TYPES.find(([start]) => start.test(bytes?.toString("latin1", 0, 12) ?? ""))?.[1];
+  if (bytes && mediaType) return { mediaType, base64: bytes.toString("base64") };
+  throw new RefoldError(
+    "invalid_input",
+    `${file} is not a PNG, JPEG, GIF or WebP file of a size that a run can hold.`,
+  );
+}
