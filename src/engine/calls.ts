@@ -18,6 +18,7 @@ import {
 import { SPAWN_AGENT } from "./agents/spawning.js";
 import type { Work } from "./effects/effect.js";
 import { denial, editedCall, paragraphs, repeatWarning, unknownOutcome } from "./prompts/step.js";
+import { inSpanOf } from "./telemetry.js";
 import { matchesAny } from "./toolbox.js";
 
 /** An open call that is fit to run. */
@@ -119,7 +120,9 @@ export async function execute(
     plan: call.started?.plan ?? plan,
   };
   try {
-    const running = call.started && valid.recover ? valid.recover(execution) : valid.run(execution);
+    const running = inSpanOf(journal, call.id, () =>
+      call.started && valid.recover ? valid.recover(execution) : valid.run(execution),
+    );
     return await unlessAborted(running, signal, runnable.tool.effect === "read" ? 0 : GRACE_MS);
   } catch (error) {
     signal.throwIfAborted();

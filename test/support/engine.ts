@@ -3,27 +3,28 @@ import { engineOf } from "../../src/engine/engine.js";
 import { createRuntime } from "../../src/engine/runtime.js";
 import { scriptedModel } from "../../src/models/scripted.js";
 import { sql } from "../../src/store/backend.js";
-import { openStore } from "../../src/store/store.js";
+import { openStore, Store } from "../../src/store/store.js";
 
 let opening = null;
-let inUse = false;
+let current = null;
 
 /** One real in-memory database for each test file, since opening one takes half a second. Each test finds it empty. */
 export async function sharedStore() {
   opening ??= openStore("memory");
   const store = await opening;
   globalThis.closeSharedStore = () => store.backend.close();
-  if (!inUse) {
-    inUse = true;
+  if (!current) {
+    // A new Store, so that nothing cached for an earlier test's is found.
+    current = new Store(store.backend);
     onTestFinished(async () => {
-      inUse = false;
+      current = null;
       const tables = await store.query(
         sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'migrations'"),
       );
       await store.backend.run(tables.map(([name]) => sql(`DELETE FROM ${name}`)));
     });
   }
-  return store;
+  return current;
 }
 
 /**

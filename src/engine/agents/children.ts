@@ -34,11 +34,17 @@ export async function tellParent(runtime: Runtime, state: RunState): Promise<voi
   const { run: parent, session } = state.ties.parent ?? {};
   const finished = finishedOf(state);
   if (parent !== undefined) {
-    // Stored first and woken second, so that the result is safe even if this engine cannot drive the parent.
-    await send(runtime, parent, { kind: "childFinished", ...finished }, "none").catch((error) => {
-      if (codeOf(error) !== "run_not_found" && codeOf(error) !== "driver_silent") throw error;
-    });
-    await runtime.drivers.wake(parent);
+    const request = { kind: "childFinished", ...finished } as const;
+    // If this engine cannot drive the parent, the result is still stored for one that can.
+    await send(runtime, parent, request, "all")
+      .catch((error) =>
+        /_missing$|^sandbox_/.test(codeOf(error) ?? "")
+          ? send(runtime, parent, request, "none")
+          : Promise.reject(error),
+      )
+      .catch((error) => {
+        if (codeOf(error) !== "run_not_found" && codeOf(error) !== "driver_silent") throw error;
+      });
   } else if (session !== undefined) {
     await sessionStream(runtime.store, sessionIdOf(session)).change(runtime.clock.now(), ({ key, told }) => [
       ...(key ? [] : [{ type: "session.created", data: { key: session } } as const]),
