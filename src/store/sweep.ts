@@ -10,7 +10,7 @@ const SWEEPING = "$sweeping";
 const RETRY_MS = 25;
 const PAGE_ROWS = 2000;
 
-/** The one writer that is no run. */
+/** Stands for any writer whose run is not in the store yet. Such writers take turns. */
 export const IMPORTER = "$import";
 
 function holdOf(writer: string): string {

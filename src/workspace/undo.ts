@@ -20,6 +20,8 @@ interface Job {
   trees: Trees;
   /** The identities of the unstored paths that exist now. Only those can be put back. */
   present: Set<string>;
+  /** Unstored paths that a later stretch replaced, with their identity before. What is there now stands in. */
+  replaced: Map<string, string>;
   conflicts: Set<string>;
   only: string[];
 }
@@ -28,9 +30,10 @@ interface Job {
 export async function undo(trees: Trees, current: string, stretches: Stretch[]): Promise<Undone> {
   const present = new Set((await trees.unstored(current)).values());
   const conflicts = new Set<string>();
+  const replaced = new Map<string, string>();
   let root = await trees.root(current);
   for (const { before, after, only = [""] } of joined(stretches).reverse()) {
-    const job = { trees, present, conflicts, only };
+    const job = { trees, present, replaced, conflicts, only };
     root = (await takeBack(job, "", root, await trees.root(before), await trees.root(after))) ?? root;
   }
   return { target: trees.make(new Map([[ROOT_NAME, root]])), conflicts: [...conflicts].sort() };
@@ -53,13 +56,15 @@ async function takeBack(job: Job, path: string, now: Maybe, before: Maybe, after
   const isChosen = job.only.some((chosen) => isUnder(chosen, path));
   const isOnTheWay = job.only.some((chosen) => isUnder(path, chosen));
   if (isSame(before, after) || job.conflicts.has(path) || !(isChosen || isOnTheWay)) return now;
-  const isReplaceable = before?.kind !== "unstored" || job.present.has(before.ref);
-  const isAsLeft = isSame(now, after) || (now?.kind === "unstored" && after?.kind === "unstored");
+  const isAsLeft = isSame(now, after) || (after !== undefined && job.replaced.get(path) === after.ref);
   const conflict = (): Maybe => {
     if (!isSame(now, before)) job.conflicts.add(path);
     return now;
   };
-  if (!isReplaceable) return now;
+  if (before?.kind === "unstored" && !job.present.has(before.ref)) {
+    if (isAsLeft) job.replaced.set(path, before.ref);
+    return now;
+  }
 
   const staysFolder = now?.kind === "folder" && (before?.kind === "folder" || after?.kind === "folder");
   if (!staysFolder && !isAsLeft) return conflict();

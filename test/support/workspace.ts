@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { onTestFinished } from "vitest";
 import { z } from "zod";
@@ -55,7 +56,8 @@ export function failingSkill(replies) {
 }
 
 export function fallbackOptions(workspace, replies, more = {}) {
-  const skills = [folder({ "tidy/SKILL.md": SKILL })];
+  // A new text each time, since a skill that keeps failing is no longer offered.
+  const skills = [folder({ "tidy/SKILL.md": SKILL + randomUUID() })];
   return {
     model: failingSkill(replies),
     workspace,

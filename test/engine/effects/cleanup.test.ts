@@ -102,6 +102,24 @@ test("what is not stored stays if it was there, under rules frozen at the start,
   ]);
 });
 
+test("an unstored path that a tool made stays if a person has replaced it, and goes if a tool has", async () => {
+  const root = folder({ ".gitignore": "*.log" });
+  const replace = (name) =>
+    fs.writeFileSync(join(root, "new"), name) ?? fs.renameSync(join(root, "new"), join(root, name));
+  const tools = [
+    editor([() => writeFiles(root, { "mine.log": "", "tools.log": "" }), () => replace("tools.log")]),
+  ];
+  const replies = [call("mutate", { n: 0 }), () => replace("mine.log") ?? call("mutate", { n: 1 })];
+
+  const { report } = await fallBack(root, replies, { tools, onSkillFailure: "retry" });
+
+  expect([fs.readdirSync(root), report.movedAside, keptOf(report)]).toEqual([
+    [".gitignore", "mine.log"],
+    ["tools.log"],
+    ["mine.log"],
+  ]);
+});
+
 test.for([
   ["from the start", { a: "", b: "", c: "", d: "" }, []],
   ["by a tool's doing", { a: "" }, ["workspace.missed"]],
