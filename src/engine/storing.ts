@@ -1,7 +1,7 @@
 import { type Release, sql } from "../store/backend.js";
 import { ContentWriter } from "../store/content.js";
 import type { Store } from "../store/store.js";
-import { holdOffSweeps, IMPORTER } from "../store/sweep.js";
+import { holdOffSweeps, submitter } from "../store/sweep.js";
 import type { Work } from "./effects/effect.js";
 
 /** By run. A hold that a broken driver left behind passes to the run's next one. */
@@ -17,7 +17,7 @@ export async function storing<T>(
   let mine: { release: Release } | undefined;
   const writer = new ContentWriter(store, async () => {
     // A sweep cannot know to wait for a run that is not in the store yet.
-    const name = journal.state.run.epoch === 0 ? IMPORTER : journal.stream;
+    const name = journal.state.run.epoch === 0 ? submitter() : journal.stream;
     mine = { release: held.get(journal.stream)?.release ?? (await holdOffSweeps(store, name)) };
     held.set(journal.stream, mine);
   });

@@ -2,6 +2,7 @@
  * A snapshot's content is stored before the event that names it, and a sweep in between would take it
  * for garbage. So a writer takes its hold and then looks for a sweep's, and a sweep does the reverse.
  */
+import { randomInt } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Release, sql } from "./backend.js";
 import type { Store } from "./store.js";
@@ -10,14 +11,20 @@ const SWEEPING = "$sweeping";
 const RETRY_MS = 25;
 const PAGE_ROWS = 2000;
 
-/** Stands for any writer whose run is not in the store yet. Such writers take turns. */
+/** Writers whose run is not in the store yet go by names that a sweep knows. */
 export const IMPORTER = "$import";
+const SUBMITTERS = Array.from({ length: 16 }, (_, lane) => `$submit ${lane}`);
+
+/** One of several names, so that submissions seldom wait for each other. */
+export function submitter(): string {
+  return SUBMITTERS[randomInt(SUBMITTERS.length)] as string;
+}
 
 function holdOf(writer: string): string {
   return `$storing ${writer}`;
 }
 
-/** Waits for a sweep to end, and keeps the next from starting. `writer` is a run's id, or `IMPORTER`. */
+/** Waits for a sweep to end, and keeps the next from starting. `writer` is a run's id, or a name from above. */
 export async function holdOffSweeps({ backend }: Store, writer: string): Promise<Release> {
   while (true) {
     const release = await backend.tryHold(holdOf(writer));
@@ -38,7 +45,8 @@ export async function whileNoOneStores<T>(store: Store, sweep: () => Promise<T>)
       const run = id as string;
       while ((await backend.isHeld(holdOf(run))) && (await backend.isHeld(run))) await sleep(RETRY_MS);
     }
-    while (await backend.isHeld(holdOf(IMPORTER))) await sleep(RETRY_MS);
+    for (const writer of [IMPORTER, ...SUBMITTERS])
+      while (await backend.isHeld(holdOf(writer))) await sleep(RETRY_MS);
     return await sweep();
   } finally {
     await release();

@@ -81,7 +81,7 @@ async function within(pass: Pass, job: Job, path: string, from: Maybe, to: Maybe
   if (!old.has(TEMPORARY)) rmSync(onDisk(join(folder, TEMPORARY)), { force: true });
   for (const name of namesOf(old, wanted))
     await attempt(pass, job, childPath(path, name), old.get(name), wanted.get(name));
-  if (job.aside) syncPath(onDisk(folder) as string);
+  if (job.aside) syncPath(onDisk(folder));
 }
 
 function parkingOf({ root }: Job, identity: string): string {
