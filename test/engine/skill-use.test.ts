@@ -10,6 +10,7 @@ const inTurn =
   (...replies) =>
   ({ step }) =>
     replies[step] ?? done();
+const mayRetrieve = ({ tools }) => tools.some(({ name }) => name === "retrieve_skill");
 const systemOf = (request) => request.messages[0].content;
 const selection = async (run) => (await eventsOf(run, "skills.selected"))[0].data;
 const many = (count) => Array.from({ length: count }, (_, n) => [`filler-${n}`, `Tends plot ${n}.`]);
@@ -19,7 +20,7 @@ test("with no skills there is no call, and no retrieve_skill", async () => {
   const { result } = await runTask({ model, skills: [folder()] });
   expect(result.phases).toMatchObject([{ name: "toolsOnly" }]);
   expect(model.asked("select")).toEqual([]);
-  expect(model.asked("step")[0].tools).toEqual([]);
+  expect(model.asked("step").map(mayRetrieve)).toEqual([false]);
 });
 
 test("a skill's text is in the first step's system message, and one line from then on", async () => {
@@ -54,7 +55,7 @@ test("phase 2 has no skill text and no retrieve_skill", async () => {
   });
   const { result } = await runTask({ model, skills: [skillRoot(["a"])], maxIterations: 1 });
   expect(result.phases.map(({ status }) => status)).toEqual(["incomplete", "success"]);
-  expect(model.asked("step").map(({ tools }) => tools.length)).toEqual([1, 0]);
+  expect(model.asked("step").map(mayRetrieve)).toEqual([true, false]);
 });
 
 test("at most two known skills are taken, and the selector may be another model", async () => {

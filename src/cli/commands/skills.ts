@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { Command } from "commander";
 import { lazily, wholeNumber } from "../flags.js";
 
@@ -5,15 +6,29 @@ const look = (): Promise<typeof import("../actions/skills.js")> => import("../ac
 const curate = (): Promise<typeof import("../actions/skills-curate.js")> =>
   import("../actions/skills-curate.js");
 
+/** `--skills` takes a list, and so also takes a name that follows it. Commander must not miss that name first. */
+function recoverArguments(command: Command): void {
+  const [first] = command.registeredArguments;
+  if (!first || command.args.length > 0) return;
+  const folders: string[] = command.opts().skills ?? [];
+  const stray = folders.findIndex((word, index) => index > 0 && !existsSync(word));
+  const words = folders.splice(stray > 0 ? stray : Math.max(1, folders.length - 1));
+  if (words.length === 0) command.error(`missing required argument '${first.name()}'`);
+  command.processedArgs = first.variadic ? [words] : words;
+}
+
 export function addSkillCommands(program: Command): void {
   program.commandsGroup("Skills:");
   const skills = program.command("skills").description("list, check, try, promote and roll back skills");
-  const command = (usage: string, description: string): Command =>
-    skills
-      .command(usage)
+  const command = (usage: string, description: string): Command => {
+    const made = skills
+      .command(usage.replace(/<(.*)>/, "[$1]"))
+      .usage(usage.replace(/^\w+/, "[options]"))
       .description(description)
       .option("--skills <folders...>", "folders of skills (default: .agents/skills and .claude/skills)")
       .option("--workspace <folder>", "where those defaults are (default: the current folder)");
+    return usage.includes("<") ? made.hook("preAction", recoverArguments) : made;
+  };
 
   command("list", "list skills, with their status and records").action(
     lazily(async () => (await look()).list),
@@ -28,6 +43,15 @@ export function addSkillCommands(program: Command): void {
   command("history <name>", "show a skill's versions, with their parents and diffs").action(
     lazily(async () => (await look()).history),
   );
+  command(
+    "trial <name> [version]",
+    "run a version's source task again, with it and without; promote it if no worse",
+  )
+    .option("--setup <command>", "rebuild what snapshots leave out, in each scratch folder")
+    .option("--verify <command>", "the default is the source run's")
+    .option("--model <name>", "the default is the source run's")
+    .option("-y, --yes", "approve every tool call")
+    .action(lazily(async () => (await import("../actions/skills-trial.js")).trial));
   command("promote <name> [version]", "make a version selectable; one that is already becomes trusted")
     .option("--by <name>", "who decides, for the log")
     .action(lazily(async () => (await curate()).promoteSkill));

@@ -104,7 +104,10 @@ export function rollBack(
     const where = skill.file
       ? `${skill.name} is at the text of ${skill.file.path}`
       : `Every version of ${skill.name} is withdrawn`;
-    throw new RefoldError("no_candidate", `${where}, so there is nothing to roll back.`);
+    throw new RefoldError(
+      "no_candidate",
+      `${where}, so there is nothing to roll back. \`refold skills export NAME VERSION\` writes any earlier text to a file.`,
+    );
   }
   return mark(runtime, library, found, { status: "rolledBack", by, reason: `rolled back by ${by}` });
 }

@@ -69,8 +69,8 @@ export async function offeredSkills(
   runtime: Runtime,
   state: RunState,
 ): Promise<Pick<Library, "skills" | "warnings">> {
-  const { skills: roots, analyze, evolution } = state.run.settings;
-  if (state.skills.pinned || (roots.length === 0 && !analyze && evolution !== "auto"))
+  const { skills: roots, analyze, evolution, disableTools } = state.run.settings;
+  if (state.skills.pinned || disableTools || (roots.length === 0 && !analyze && evolution !== "auto"))
     return { skills: [], warnings: [] };
   const { skills, warnings } = await openLibrary(runtime, roots);
   return { skills: skills.filter((skill) => !skill.leftOut), warnings };

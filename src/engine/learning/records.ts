@@ -1,3 +1,4 @@
+import { NOT_THE_SKILL } from "../../../machines/run.js";
 import type { SkillRef } from "../../events/analysis.js";
 import type { LearningData, LearningEvent } from "../../events/learning.js";
 import { periodicChecks, verdicts } from "../../skills/checks.js";
@@ -8,8 +9,6 @@ import type { PhaseReport } from "../../state/views/run.js";
 import { findEvent } from "../../store/events.js";
 import type { Work } from "../effects/effect.js";
 import { changeLedger, SKILLS_STREAM } from "./library.js";
-
-const NOT_THE_SKILL = ["cancelled", "timeout", "fatal_tool_error", "fatal_model_error"];
 
 export function phaseOutcome(phase: PhaseReport | undefined): LearningData<"run.noted">["phase1"] {
   if (phase?.status === "success") return "succeeded";

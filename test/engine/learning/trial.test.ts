@@ -1,0 +1,54 @@
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { concludeTrial, planTrial, prepareSide } from "../../../src/engine/learning/trial.js";
+import { defineTool } from "../../../src/index.js";
+import { done } from "../../support/engine.js";
+import { report, suggest, write } from "../../support/skills.js";
+import { school } from "./school.js";
+
+/** Captures a skill, and tries it against none. Each side is `[steps, tokens a step]`. */
+async function tried(candidate, baseline, { options, own } = {}) {
+  const { run, engine, library, skill } = await school([], {
+    evolution: "review",
+    maxIterations: 3,
+    ...options,
+  });
+  const step = ({ step, messages }) => {
+    const [steps, inputTokens] = messages[0].content.includes("skills") ? candidate : baseline;
+    return { ...(step + 1 < steps ? { text: "Hm." } : done()), usage: { inputTokens, outputTokens: 0 } };
+  };
+  const analysis = report({ suggestions: [suggest("captured")] });
+  const source = await run({ step, analysis, evolution: write("new", "Do it so.") }, own);
+  const { runtime } = engine;
+  const trial = await planTrial(runtime, await library(), { name: "new" });
+  const results = [];
+  for (const side of trial.sides) {
+    await prepareSide(runtime, trial, side, {});
+    results.push(await (await engine.resume(side.run)).result());
+  }
+  const verdict = await concludeTrial(runtime, await library(), trial, results);
+  return { ...verdict, source, status: (await skill("new")).status };
+}
+
+test.each([
+  ["fewer steps", [1, 500], [2, 100], "provisional"],
+  ["the same steps and a few more tokens", [2, 110], [2, 100], "provisional"],
+  ["the same steps and far more tokens", [2, 200], [2, 100], "pending"],
+  ["more steps", [3, 10], [2, 100], "pending"],
+  ["no success", [9, 10], [3, 100], "pending"],
+])("a candidate with %s, %j against %j, ends as %s", async (_, candidate, baseline, status) => {
+  expect(await tried(candidate, baseline)).toMatchObject({
+    status,
+    candidate: { skills: ["new"] },
+    baseline: { skills: [] },
+  });
+});
+
+test("a trial has no tool that its source run was denied", async () => {
+  const tools = [
+    defineTool({ name: "pay", description: "", input: z.object({}), ownerOnly: true, run: () => "" }),
+  ];
+  const { source } = await tried([1, 1], [1, 1], { options: { tools }, own: { senderIsOwner: false } });
+  const offered = source.asked("step").map((request) => request.tools.some(({ name }) => name === "pay"));
+  expect(offered).toEqual([false, false, false]);
+});
