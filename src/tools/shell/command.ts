@@ -7,6 +7,7 @@ import { z } from "zod";
 import { isFileLocked } from "../../file-lock.js";
 import { LIMITS } from "../../limits.js";
 import { builtFile } from "../../package.js";
+import { type Confinement, confined } from "../sandbox.js";
 import { type Plan, Stop, ToolError, type ToolResult } from "../tool.js";
 import { type Ending, type Job, SPOOL } from "./spool.js";
 
@@ -14,8 +15,8 @@ import { type Ending, type Job, SPOOL } from "./spool.js";
 export interface Shell {
   cwd: string;
   env(): NodeJS.ProcessEnv;
-  /** Set if commands must be confined: what they may not see, and what they may not change. */
-  sandbox?: { hidden: string[]; guarded: string[] };
+  /** Set if commands must be confined. */
+  sandbox?: Confinement;
   /** The folder that holds this run's spool folders. */
   spools: string;
 }
@@ -47,13 +48,15 @@ export function planCommand(shell: Shell, command: string, timeoutSeconds: numbe
     throw new ToolError("InvalidArguments", "A command cannot hold a NUL character.");
   const name = randomBytes(8).toString("hex");
   const spool = join(shell.spools, name);
+  // First, since the sandbox hides only folders that exist.
+  mkdirSync(spool, { recursive: true, mode: 0o700 });
+  const argv: Job["argv"] = [PROGRAM, "-c", command];
   const job: Job = {
-    argv: [PROGRAM, "-c", command],
+    argv: shell.sandbox ? confined(argv, shell.cwd, shell.sandbox) : argv,
     cwd: shell.cwd,
     timeoutSeconds,
     keptBytes: LIMITS.keptOutputBytes,
   };
-  mkdirSync(spool, { recursive: true, mode: 0o700 });
   writeFileSync(join(spool, SPOOL.job), JSON.stringify(job), { mode: 0o600 });
   return { host: hostname(), boot: bootId(), spools: shell.spools, name };
 }

@@ -14,8 +14,10 @@ const input = z.object({
 });
 
 export function shellTool(shell: Shell, allowRules: () => readonly string[]): Tool {
-  const description =
-    "Run a shell command in the workspace, and get its output and exit code. There is no stdin. Each call starts a new shell. End a server's command with & to leave it running.";
+  const surroundings = shell.sandbox
+    ? "It runs in a sandbox: there is no network, only the workspace keeps what you write, and all its processes end with the call."
+    : "End a server's command with & to leave it running.";
+  const description = `Run a shell command in the workspace, and get its output and exit code. There is no stdin. Each call starts a new shell. ${surroundings}`;
   const attach = ({ plan, signal }: Execution): Promise<ToolResult> => attachCommand(shell, plan, signal);
   return toolOf(
     { name: "shell", description, input, effect: "unsafe", writesFiles: true },

@@ -1,0 +1,70 @@
+import { resolve } from "node:path";
+import { Writable } from "node:stream";
+import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
+import type { EngineOptions } from "../../engine/options.js";
+import { defaultStore } from "../../engine/runtime.js";
+import { RefoldError } from "../../errors.js";
+import { createMcpServer } from "../../mcp/server.js";
+import type { Site } from "../../mcp/site.js";
+import { sandboxProblem } from "../../tools/sandbox.js";
+import { untilSignal } from "../attend.js";
+import { type Config, loadConfig } from "../config.js";
+import { withEngine } from "../connect.js";
+import type { GlobalFlags } from "../flags.js";
+import { note } from "../terminal.js";
+import { ownFlags } from "./run.js";
+import { rootsOf, workspaceOf } from "./skills.js";
+
+type McpFlags = GlobalFlags & Omit<EngineOptions, "store" | "inspect"> & { agent?: string };
+
+/** Returns the real stdout. Whatever else is printed, as by a module of tools, goes to stderr from now on. */
+function takeStdout(): Writable {
+  const write = process.stdout.write.bind(process.stdout);
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  return new Writable({ write: (chunk, _encoding, done) => void write(chunk, () => done()) });
+}
+
+/** The user's terminal has neither this process's folder nor its environment, so commands name both places. */
+function located(flags: McpFlags, config: Config): GlobalFlags {
+  const store = flags.store ?? (process.env.REFOLD_STORE || config.store) ?? defaultStore(process.cwd());
+  return { config: config.file, store: store === "memory" || store.includes("://") ? store : resolve(store) };
+}
+
+/** Checked at the start, where the operator sees it, and not at the first task. */
+function fixedBy(flags: McpFlags, config: Config): Site["fixed"] {
+  const { agent: agentId, sandbox, yes } = flags;
+  const agent = config.agents?.[agentId ?? ""];
+  if (agentId !== undefined && !agent)
+    throw new RefoldError("agent_not_found", `The config defines no agent ${agentId}. Add it to "agents".`);
+  const named = flags.workspace ?? agent?.workspace ?? config.workspace;
+  const workspace = workspaceOf({ workspace: named }, config);
+  if (named === undefined && workspace === "/")
+    throw new RefoldError("invalid_input", "The client started refold in /. Name a folder with --workspace.");
+  const problem = (sandbox ?? agent?.sandbox ?? config.sandbox) && sandboxProblem();
+  if (problem) throw new RefoldError("sandbox_unavailable", `The sandbox cannot be had: ${problem}`);
+  return { workspace, agentId, sandbox, yes };
+}
+
+export function mcp(flags: McpFlags): Promise<void> {
+  const stdout = takeStdout();
+  const config = loadConfig(flags.config);
+  const fixed = fixedBy(flags, config);
+  const named = flags.skills ?? config.agents?.[flags.agent ?? ""]?.skills;
+  const skills = (): string[] => rootsOf({ skills: named, workspace: fixed.workspace }, config);
+  skills();
+  const { agent: _agent, ...options } = ownFlags(flags);
+  return withEngine(located(flags, config), { drives: true, options }, async (connection) => {
+    const { engine, runtime, command } = connection;
+    runtime.caller = "agent";
+    const hungUp = new Promise((done) => process.stdin.once("end", done).once("close", done));
+    const server = serveStdio(() => createMcpServer({ engine, runtime, fixed, skills, command }), {
+      transport: new StdioServerTransport(process.stdin, stdout),
+      onerror: (error) => note(`Warning: ${error.message}`, "yellow"),
+    });
+    note(`Serving MCP on stdio, for tasks in ${fixed.workspace}`, "dim");
+    await Promise.race([hungUp, untilSignal(connection)]);
+    await server.close();
+    // As at SIGTERM: a command goes on, and whoever resumes its run picks it up.
+    await runtime.drivers.close("lost");
+  });
+}

@@ -1,0 +1,18 @@
+/** The words of `find_tools`. */
+import type { ToolSpec } from "../../events/shapes.js";
+import { oneLine } from "../../text.js";
+import { paragraphs } from "./step.js";
+
+export function findToolsDescription(servers: readonly string[]): string {
+  return `You were offered only some of the tools of these servers: ${servers.join(", ")}. Search all of them by keywords. Those that match can be called from your next turn on.`;
+}
+
+export function foundTools(found: readonly ToolSpec[], hadNoRoom: boolean, warnings: string[]): string {
+  const lines = found.map(({ name, description }) => `- ${name}: ${oneLine(description, 200)}`);
+  return paragraphs(
+    lines.length > 0 && `You can call these now:\n${lines.join("\n")}`,
+    hadNoRoom && "More tools match, but a request has no room for them.",
+    lines.length === 0 && !hadNoRoom && "No tool matches. Try other words.",
+    ...warnings,
+  );
+}

@@ -1,0 +1,190 @@
+import {
+  type CallToolResult,
+  Client,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+  StreamableHTTPClientTransport,
+  UnauthorizedError,
+} from "@modelcontextprotocol/client";
+import { unlessAborted } from "../../clock.js";
+import { codeOf, messageOf } from "../../errors.js";
+import { packageVersion } from "../../package.js";
+import { oneLine } from "../../text.js";
+import { ToolError } from "../tool.js";
+import type { Expanded } from "./config.js";
+import { type ServerTool, serverTools } from "./specs.js";
+import { CALL_LOST, UNAVAILABLE } from "./tool.js";
+import { STREAM_ENDED, transportFor } from "./transport.js";
+
+/** Long enough for `npx` to fetch a server. */
+const START_SECONDS = 60;
+const CALL_SECONDS = 120;
+const GOODBYE_MS = 1000;
+const STDERR_CHARS = 4000;
+const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+
+/** One server. It is started when first needed, and again after it has died. */
+export class Connection {
+  #client: Promise<Client> | undefined;
+  readonly #open = new Set<Client>();
+  #tools: ServerTool[] | undefined;
+  #stderr = "";
+  #closed = false;
+
+  constructor(
+    private readonly name: string,
+    private readonly config: Expanded,
+    private readonly redact: (text: string) => string,
+  ) {}
+
+  /** Asks the server what it has now. */
+  async list(): Promise<ServerTool[]> {
+    const options = { timeout: this.#startMs(), cacheMode: "refresh" } as const;
+    const { tools } = await this.#ask(async (client) =>
+      client.getServerCapabilities()?.tools ? client.listTools(undefined, options) : { tools: [] },
+    ).catch((error) => {
+      throw error instanceof ToolError ? error : this.#failure(UNAVAILABLE, "did not list its tools", error);
+    });
+    this.#tools = serverTools(this.name, tools);
+    return this.#tools;
+  }
+
+  async tool(name: string): Promise<ServerTool | undefined> {
+    return (this.#tools ?? (await this.list())).find(({ spec }) => spec.name === name);
+  }
+
+  /** It throws a `ToolError`, which is named `CALL_LOST` if the server may have acted. */
+  async call(
+    { listed }: ServerTool,
+    input: Record<string, unknown>,
+    signal: AbortSignal,
+  ): Promise<CallToolResult> {
+    const options = {
+      signal,
+      timeout: (this.config.server.timeoutSeconds ?? CALL_SECONDS) * 1000,
+      // Only a call with a listener gets progress, which is what shows that it is alive.
+      onprogress: () => {},
+      resetTimeoutOnProgress: true,
+      // What was done must not be reported as failed because its result has another shape.
+      toolDefinition: { ...listed, outputSchema: undefined },
+    };
+    try {
+      return await this.#ask((client) => client.callTool({ name: listed.name, arguments: input }, options));
+    } catch (error) {
+      if (error instanceof ToolError) throw error;
+      if (wasTurnedAway(error)) throw this.#failure(UNAVAILABLE, "did not take the call", error);
+      if (isAnswer(error)) throw new ToolError("McpError", messageOf(error));
+      throw this.#failure(CALL_LOST, "gave no answer", error);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.allSettled(
+      [...this.#open].map(async (client) => {
+        const { transport } = client;
+        if (transport instanceof StreamableHTTPClientTransport)
+          await unlessAborted(transport.terminateSession(), AbortSignal.abort(), GOODBYE_MS).catch(() => {});
+        await client.close();
+      }),
+    );
+  }
+
+  /** A server that has restarted turns away its old sessions, so that is worth one more try. */
+  async #ask<T>(request: (client: Client) => Promise<T>): Promise<T> {
+    const connecting = this.#connected();
+    const client = await connecting;
+    try {
+      return await request(client);
+    } catch (error) {
+      const isStale = error instanceof SdkHttpError && [400, 404].includes(error.status);
+      if (!isStale || !client.transport?.sessionId) throw error;
+      if (this.#client === connecting) this.#client = undefined;
+      return request(await this.#connected());
+    }
+  }
+
+  #connected(): Promise<Client> {
+    if (this.#client) return this.#client;
+    const forget = (): void => {
+      if (this.#client === connecting) this.#client = undefined;
+    };
+    // Nearly all servers take the older handshake, and probing for the newer starts a program twice.
+    const connecting: Promise<Client> = this.#connect("legacy")
+      .catch((error) => {
+        if (isAnswer(error) || (error instanceof SdkHttpError && error.status === 400))
+          return this.#connect("auto");
+        throw error;
+      })
+      .then(
+        (client) => {
+          client.onclose = (): void => {
+            this.#open.delete(client);
+            forget();
+          };
+          return client;
+        },
+        (error) => {
+          forget();
+          throw this.#failure(UNAVAILABLE, "is not available", error);
+        },
+      );
+    this.#client = connecting;
+    return connecting;
+  }
+
+  async #connect(mode: "legacy" | "auto"): Promise<Client> {
+    const { server, unset } = this.config;
+    if (this.#closed) throw new Error("The engine is closed");
+    if (unset.length > 0) throw new Error(`Set ${unset.join(" and ")}, which its config names`);
+    this.#stderr = "";
+    const transport = transportFor(server, (text) => {
+      this.#stderr = this.redact(this.#stderr + text).slice(-STDERR_CHARS);
+    });
+    const client = new Client(
+      { name: "refold", version: packageVersion() },
+      { versionNegotiation: { mode } },
+    );
+    this.#open.add(client);
+    try {
+      await client.connect(transport, { timeout: this.#startMs() });
+      return client;
+    } catch (error) {
+      await client.close().catch(() => {});
+      this.#open.delete(client);
+      throw error;
+    }
+  }
+
+  #startMs(): number {
+    return Math.max(START_SECONDS, this.config.server.timeoutSeconds ?? 0) * 1000;
+  }
+
+  #failure(type: string, what: string, error: unknown): ToolError {
+    const status = error instanceof SdkHttpError ? `HTTP ${error.status}: ` : "";
+    const why = oneLine(this.redact(status + messageOf(causeOf(error))), 300).replace(/\.$/, "");
+    const said = oneLine(this.#stderr.slice(-600), 600);
+    return new ToolError(
+      type,
+      `The MCP server ${this.name} ${what}: ${why}.${said && ` Its last output: ${said}`}`,
+    );
+  }
+}
+
+/** `fetch` says only that it failed. */
+function causeOf(error: unknown): unknown {
+  const cause = error instanceof Error ? error.cause : undefined;
+  return cause instanceof AggregateError ? cause.errors[0] : (cause ?? error);
+}
+
+function isAnswer(error: unknown): boolean {
+  return error instanceof ProtocolError && !error.message.includes(STREAM_ENDED);
+}
+
+function wasTurnedAway(error: unknown): boolean {
+  if (error instanceof SdkHttpError) return error.status < 500;
+  if (error instanceof SdkError) return error.code === SdkErrorCode.NotConnected;
+  return error instanceof UnauthorizedError || NEVER_SENT.includes(codeOf(causeOf(error)) ?? "");
+}

@@ -1,0 +1,56 @@
+/** A server's tools, in the form that the strictest model servers take. */
+import type { Tool as Listed } from "@modelcontextprotocol/client";
+import type { ToolSpec } from "../../events/shapes.js";
+import { sha256 } from "../../events/stored.js";
+import { clip, isRecord } from "../../text.js";
+
+const NAME_CHARS = 64;
+const SERVER_CHARS = 32;
+const DESCRIPTION_CHARS = 4000;
+
+export interface ServerTool {
+  spec: ToolSpec;
+  /** As the server gave it. */
+  listed: Listed;
+}
+
+/** What the names of a server's tools start with. Its only `__` is its end, so no prefix starts another. */
+export function prefixOf(server: string): string {
+  const plain = server.replace(/[^A-Za-z0-9-]+/g, "_").slice(0, SERVER_CHARS);
+  return `${plain.replace(/^_|_$/g, "") || sha256(server).slice(0, 6)}__`;
+}
+
+export function serverTools(server: string, listing: Listed[]): ServerTool[] {
+  const unique = [...new Map(listing.map((listed) => [listed.name, listed])).values()];
+  const prefix = prefixOf(server);
+  const plainName = ({ name }: Listed): string => prefix + name.replace(/[^\w-]/g, "_");
+  const plainNames = unique.map(plainName);
+  return unique.map((listed) => {
+    const plain = plainName(listed);
+    const clashes =
+      plain !== prefix + listed.name && plainNames.indexOf(plain) !== plainNames.lastIndexOf(plain);
+    const name =
+      clashes || plain.length > NAME_CHARS
+        ? `${plain.slice(0, NAME_CHARS - 9)}_${sha256(listed.name).slice(0, 8)}`
+        : plain;
+    const description = clip(listed.description || listed.title || listed.name, DESCRIPTION_CHARS);
+    return { listed, spec: { name, description, parameters: parametersOf(listed.inputSchema) } };
+  });
+}
+
+/** A choice at the top is refused, so its branches' properties are offered side by side. The server still checks. */
+function parametersOf(schema: Record<string, unknown>): Record<string, unknown> {
+  const { $schema: _dialect, enum: _values, not: _not, anyOf, oneOf, allOf, ...rest } = schema;
+  const parts = [anyOf, oneOf, allOf, rest].flat().filter(isRecord);
+  const properties = Object.assign({}, ...parts.map((part) => part.properties));
+  return withItems({ ...rest, type: "object", properties }) as Record<string, unknown>;
+}
+
+/** An array that does not say what it holds is refused too. */
+function withItems(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withItems);
+  if (!isRecord(value)) return value;
+  const entries = Object.entries(value).map(([key, inner]) => [key, withItems(inner)]);
+  const lacksItems = [value.type].flat().includes("array") && value.items === undefined;
+  return { ...Object.fromEntries(entries), ...(lacksItems && { items: {} }) };
+}

@@ -1,0 +1,46 @@
+import { existsSync } from "node:fs";
+import {
+  isJSONRPCRequest,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import type { McpServer } from "./config.js";
+
+const MESSAGE_BYTES = 64 * 1024 * 1024;
+/** Besides the SDK's few, such as PATH and HOME: what it takes to download a package or open a window. */
+const INHERITED =
+  /^(LANG|LC_\w+|TZ|TMPDIR|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|XDG_\w+|(HTTPS?|NO)_PROXY|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR))$/i;
+
+export const STREAM_ENDED = "The connection ended before the answer came";
+
+export function transportFor(server: McpServer, onStderr: (text: string) => void): Transport {
+  const { command, args, cwd, env, url = "", headers } = server;
+  if (command === undefined) return httpTransport(new URL(url), headers);
+  // The system would report the program as missing.
+  if (cwd && !existsSync(cwd)) throw new Error(`Its folder ${cwd} does not exist`);
+  const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
+  const transport = new StdioClientTransport({
+    command,
+    args,
+    cwd,
+    env: { ...(Object.fromEntries(inherited) as Record<string, string>), ...env },
+    stderr: "pipe",
+    maxBufferSize: MESSAGE_BYTES,
+  });
+  transport.stderr?.on("data", (chunk) => onStderr(String(chunk)));
+  return transport;
+}
+
+function httpTransport(url: URL, headers: McpServer["headers"]): Transport {
+  const transport: Transport = new StreamableHTTPClientTransport(url, { requestInit: { headers } });
+  const send = transport.send.bind(transport);
+  // The SDK would wait out the whole timeout for a request whose stream has ended. It ignores a second answer.
+  transport.send = (message, options): Promise<void> => {
+    if (!isJSONRPCRequest(message)) return send(message, options);
+    const error = { code: -32000, message: STREAM_ENDED };
+    const onRequestStreamEnd = (): void => transport.onmessage?.({ jsonrpc: "2.0", id: message.id, error });
+    return send(message, { onRequestStreamEnd, ...options });
+  };
+  return transport;
+}
