@@ -3,7 +3,7 @@ import type { RunState } from "../state/fold.js";
 import { findEvent } from "../store/events.js";
 import { takenOver } from "../store/store.js";
 import type { Journal } from "./journal.js";
-import { isElsewhere } from "./relocate.js";
+import { isElsewhere } from "./placement.js";
 import type { Runtime } from "./runtime.js";
 
 /**

@@ -13,7 +13,7 @@ import { realPath } from "../workspace/paths.js";
 import { chooseHarness } from "./harnesses.js";
 import type { Journal } from "./journal.js";
 import type { resumeOptions, startOptions } from "./options.js";
-import { checkMovable, placedAt } from "./relocate.js";
+import { checkMovable, placedAt } from "./placement.js";
 import type { Runtime } from "./runtime.js";
 import { RESERVED_TOOL_NAMES } from "./toolbox.js";
 

@@ -1,0 +1,58 @@
+import { statSync } from "node:fs";
+import { hostname } from "node:os";
+import { join, relative } from "node:path";
+import { RefoldError } from "../errors.js";
+import type { Settings } from "../events/settings.js";
+import { sha256 } from "../events/stored.js";
+import type { RunState } from "../state/fold.js";
+import { hasEnded } from "../state/next.js";
+import { look } from "../workspace/disk.js";
+import { isWithin, realPath } from "../workspace/paths.js";
+import { identityOf } from "../workspace/tree.js";
+import type { Runtime } from "./runtime.js";
+
+/** The settings that put a run in this very folder. `before` is what it would otherwise inherit. */
+export function placedAt(runtime: Runtime, workspace: string, before?: Settings): Partial<Settings> {
+  const { workspace: root = "", movedFrom } = before ?? {};
+  const given =
+    movedFrom && (isWithin(root, workspace) ? join(movedFrom, relative(root, workspace)) : workspace);
+  return { workspace, workspaceId: markOf(runtime, workspace), movedFrom: given };
+}
+
+/**
+ * A path says nothing on another machine, and nor does an inode in another container of the same
+ * image. A rebuilt folder has another mark for everyone but its maker, so no one else works in it.
+ */
+function markOf({ store }: Runtime, folder: string): string | undefined {
+  const stats = look(folder);
+  if (!stats?.isDirectory()) return undefined;
+  const { fleet } = store.backend;
+  const isOwn = fleet !== undefined && isWithin(realPath(fleet.workspaces), folder);
+  // A Mac takes its name from each network that it joins.
+  const machine = [process.platform === "darwin" ? "" : hostname(), identityOf(statSync("/"))];
+  return sha256(JSON.stringify([machine, folder, identityOf(stats), isOwn])).slice(0, 32);
+}
+
+/** Whether the run has a workspace that this process does not share. Only a store on a server asks. */
+export function isElsewhere(runtime: Runtime, { run: { settings } }: RunState): boolean {
+  const { workspace, workspaceId } = settings;
+  if (!runtime.store.backend.fleet || workspace === undefined) return false;
+  return workspaceId === undefined || markOf(runtime, workspace) !== workspaceId;
+}
+
+export function needsFiles(state: RunState): boolean {
+  const { run, calls } = state;
+  if (hasEnded(state)) return false;
+  if (run.outcome) return run.settings.analyze && state.files.latest !== null;
+  return !run.stop || calls.open.some((call) => call.started) || state.phase.verification !== null;
+}
+
+/** Throws if the run's files are neither here nor in the store. A stop goes on without them. */
+export function checkMovable(runtime: Runtime, state: RunState): void {
+  const { run, files } = state;
+  if (files.latest || run.stop || !needsFiles(state) || !isElsewhere(runtime, state)) return;
+  throw new RefoldError(
+    "workspace_missing",
+    `Run ${run.id} has no snapshot of ${run.settings.workspace} to rebuild it from. ${files.failure?.reason ?? ""} Start a worker on the machine that has that folder. The run is unchanged.`,
+  );
+}
