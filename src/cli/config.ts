@@ -8,6 +8,7 @@ import { projectRoot } from "../engine/runtime.js";
 import { describeIssues, messageOf, RefoldError } from "../errors.js";
 import { decodeText, isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
+import type { McpServer } from "../tools/mcp/config.js";
 import { CONFIG_FILE } from "../tools/scope.js";
 
 export const configSchema = engineOptions.extend({
@@ -63,10 +64,19 @@ export function loadConfig(named: string | undefined): Config {
       ...(workspace && { workspace: path(workspace) }),
       ...(skills && { skills: skills.map(path) }),
     }) as Options;
-  const { store, tools, agents } = config;
+  // A server starts in the config's folder, so that a resume from elsewhere finds the same files.
+  const placed = (server: McpServer): McpServer =>
+    server.url || server.cwd?.startsWith("${") ? server : { ...server, cwd: path(server.cwd ?? ".") };
+  const each = <Value>(
+    values: Record<string, Value> | undefined,
+    change: (value: Value) => Value,
+  ): typeof values =>
+    values && Object.fromEntries(Object.entries(values).map(([name, value]) => [name, change(value)]));
+  const { store, tools, agents, mcpServers } = config;
   return {
     ...located(config),
-    agents: agents && Object.fromEntries(Object.entries(agents).map(([id, agent]) => [id, located(agent)])),
+    agents: each(agents, located),
+    mcpServers: each(mcpServers, placed),
     file,
     store: store === undefined || store === "memory" || store.includes("://") ? store : path(store),
     tools: tools && path(tools),

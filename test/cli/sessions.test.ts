@@ -1,0 +1,32 @@
+import { expect, test } from "vitest";
+import { BIN, project } from "../support/cli.js";
+import { lacksTmux, terminal } from "../support/terminal.js";
+
+test.skipIf(lacksTmux)(
+  "with a session and no task, a terminal is a chat, which `sessions` then shows and resets",
+  async () => {
+    const { refold, host, ...where } = await project({
+      script: ({ messages }) => ({
+        text: `Heard ${messages.filter(({ content }) => content.startsWith("line")).length} lines.`,
+      }),
+    });
+    await host();
+    const { type, seen } = terminal(where, `'${process.execPath}' '${BIN}' run --session talk`);
+
+    await seen(/Chat in the session talk.*\n>/s);
+    type("line one", "Enter");
+    await seen(/success.*\nHeard 1 lines\.\n\n>/);
+    type("line two", "Enter");
+    await seen(/success.*\nHeard 2 lines\.\n\n>/);
+    type("C-d");
+    await seen(/exit 0/);
+
+    expect((await refold("sessions", "show", "talk")).stdout).toMatch(/test-model: 2 runs.*user: line two/s);
+    expect((await refold("sessions", "reset", "talk", "--json")).json()).toMatchObject({
+      key: "talk",
+      runs: 2,
+      history: [],
+    });
+    expect((await refold("sessions", "list")).stdout).toMatch(/\n[0-9a-f]{16} +2 +0 .* talk\n$/);
+  },
+);
