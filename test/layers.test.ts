@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
@@ -69,4 +70,11 @@ test("the machines, the events and the fold use no I/O, clock or chance", () => 
   const impure =
     /Date\.now|new Date\(\)|Math\.random|random(UUID|Bytes)|setTimeout|process\.env|\binvoke:|\bafter: \{|\balways: [[{]/;
   expect(pure.filter((file) => impure.test(readFileSync(join(root, file), "utf8")))).toEqual([]);
+});
+
+test("each entry point loads as the first module of a process, whatever the cycles behind it", () => {
+  const entries = files.filter((file) => /^src\/(cli\/actions\/.*|index|testing)\.ts$/.test(file));
+  expect(entries.length).toBeGreaterThan(10);
+  for (const entry of entries)
+    execFileSync(process.execPath, [join(root, "dist", entry.replace(/\.ts$/, ".js"))]);
 });

@@ -1,11 +1,8 @@
 import { join } from "node:path";
 import { RefoldError } from "../errors.js";
 import { builtinToolName, type Settings } from "../events/settings.js";
-import { decode } from "../events/stored.js";
 import type { RunState } from "../state/fold.js";
 import { ATTEMPT } from "../state/views/calls.js";
-import { readContent } from "../store/content.js";
-import { findEvent } from "../store/events.js";
 import { customTool } from "../tools/define.js";
 import { listFilesTool, searchFilesTool } from "../tools/find-files.js";
 import { FINISH, finishTool, schemaFromJson } from "../tools/finish.js";
@@ -19,6 +16,7 @@ import { editFileTool, writeFileTool } from "../tools/write-files.js";
 import { realPath } from "../workspace/paths.js";
 import { limitsOf } from "./agents/spawn.js";
 import { SPAWN_AGENT, spawnAgentTool } from "./agents/spawning.js";
+import { outputOf } from "./call-output.js";
 import { attemptTool } from "./harnesses.js";
 import type { Journal } from "./journal.js";
 import { FINISH_DESCRIPTION } from "./prompts/step.js";
@@ -43,7 +41,7 @@ const builtIn = (): Record<string, (site: ToolSite) => Tool> => ({
   list_files: (site) => listFilesTool(scopeOf(site)),
   search_files: (site) => searchFilesTool(scopeOf(site)),
   shell: ({ runtime, state }) => shellTool(shellOf(runtime, state()), () => state().run.settings.allow),
-  [READ_OUTPUT]: (site) => readOutputTool((call) => outputOf(site, call)),
+  [READ_OUTPUT]: (site) => readOutputTool((call) => outputOf(site.runtime.store, site.state().run.id, call)),
   [FINISH]: ({ runtime, state }) => {
     const { id, settings } = state().run;
     const json = settings.outputSchema ?? {};
@@ -173,11 +171,4 @@ function scopeOf({ runtime, state }: ToolSite): Scope {
         );
   };
   return { root, hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable };
-}
-
-async function outputOf({ runtime: { store }, state }: ToolSite, call: string): Promise<string | undefined> {
-  const stored = await findEvent(store, state().run.id, "tool.finished", `{"call":${JSON.stringify(call)},`);
-  const event = stored && decode(stored);
-  if (event?.type !== "tool.finished") return undefined;
-  return event.data.full ? (await readContent(store, event.data.full))?.toString() : event.data.output;
 }

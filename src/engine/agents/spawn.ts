@@ -1,11 +1,9 @@
 import { realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { z } from "zod";
 import { codeOf, messageOf } from "../../errors.js";
 import type { Channel, DeliveryRoute } from "../../events/agents.js";
-import { type Settings, thinkingLevel } from "../../events/settings.js";
+import type { Settings } from "../../events/settings.js";
 import { BUILTIN } from "../../harnesses/harness.js";
-import { LIMITS } from "../../limits.js";
 import { sandboxProblem } from "../../tools/sandbox.js";
 import { isWithin } from "../../workspace/paths.js";
 import type { NewRun } from "../create.js";
@@ -15,25 +13,7 @@ import { refuseFullQueue } from "../sessions/queue.js";
 import { findSession } from "../sessions/resolve.js";
 import { type Session, sessionIdOf } from "../sessions/session.js";
 import { childSettings } from "../settings.js";
-
-const name = z.string().trim().min(1).max(200);
-
-export const spawnParameters = z.strictObject({
-  task: z.string().trim().min(1).max(LIMITS.taskChars),
-  label: name.optional(),
-  agentId: name.optional().describe("A configured agent"),
-  runtime: z.enum(["subagent", "acp"]).optional(),
-  resumeSessionId: name.optional().describe("An earlier childSessionKey, to go on with that conversation"),
-  model: name.optional(),
-  thinking: thinkingLevel.optional(),
-  runTimeoutSeconds: z.number().positive().optional(),
-  cwd: z.string().min(1).optional().describe("A folder inside the workspace"),
-  mode: z.enum(["run", "session"]).optional(),
-  thread: z.boolean().optional(),
-  sandbox: z.enum(["inherit", "require"]).optional(),
-  streamTo: z.literal("parent").optional(),
-});
-export type SpawnParameters = z.infer<typeof spawnParameters>;
+import type { SpawnParameters } from "./parameters.js";
 
 const FORBIDDEN = [
   "acp_disabled",

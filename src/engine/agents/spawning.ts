@@ -13,14 +13,8 @@ import type { Runtime } from "../runtime.js";
 import { settingsFor } from "../settings.js";
 import { newRunId } from "../start.js";
 import type { ToolSite } from "../toolbox.js";
-import {
-  planChild,
-  type Requester,
-  refusal,
-  type SpawnParameters,
-  type SpawnResult,
-  spawnParameters,
-} from "./spawn.js";
+import { type SpawnParameters, spawnParameters } from "./parameters.js";
+import { planChild, type Requester, refusal, type SpawnResult } from "./spawn.js";
 
 export const SPAWN_AGENT = "spawn_agent";
 
