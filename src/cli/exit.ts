@@ -23,9 +23,11 @@ export const EXIT_OF_STATUS: Record<RunStatus, number> = {
 
 /** Errors that come from the machine or from refold. All others come from what the user gave. */
 const NOT_THE_USERS =
-  /^(unexpected|conflict|driver_silent|engine_closed|content_missing|store_(?!too_new).*)$/;
+  /^(unexpected|conflict|driver_silent|summary_failed|content_missing|store_(?!too_new).*)$/;
 
 export function exitCodeOfError(code: string): number {
   if (code === "replay_diverged") return EXIT.diverged;
+  // Only a signal closes the engine under a command.
+  if (code === "engine_closed") return EXIT.interrupted;
   return NOT_THE_USERS.test(code) ? EXIT.failed : EXIT.usage;
 }

@@ -154,7 +154,9 @@ export function shellOf(runtime: Runtime, { run }: RunState): Shell {
   return {
     cwd: run.settings.workspace ?? "",
     env: () => runtime.secrets.scrub(process.env),
-    sandbox: run.settings.sandbox ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded } : undefined,
+    sandbox: run.settings.sandbox
+      ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable: run.settings.skills }
+      : undefined,
     spools: join(storeFolder(runtime), "spool", run.uid),
   };
 }

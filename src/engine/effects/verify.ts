@@ -1,4 +1,5 @@
 import { LIMITS } from "../../limits.js";
+import { explainTrouble } from "../../store/troubles.js";
 import { ends } from "../../tools/long-output.js";
 import { attachCommand, planCommand } from "../../tools/shell/command.js";
 import type { Plan, ToolResult } from "../../tools/tool.js";
@@ -31,11 +32,16 @@ async function start(work: Work): Promise<Plan> {
   const { runtime, journal, signal } = work;
   const before = await snapshot(work);
   signal.throwIfAborted();
-  const plan = planCommand(
-    shellOf(runtime, journal.state),
-    journal.state.run.settings.verify ?? "",
-    VERIFY_TIMEOUT_SECONDS,
-  );
+  let plan: Plan;
+  try {
+    plan = planCommand(
+      shellOf(runtime, journal.state),
+      journal.state.run.settings.verify ?? "",
+      VERIFY_TIMEOUT_SECONDS,
+    );
+  } catch (error) {
+    throw explainTrouble(runtime.store.backend.folder, error);
+  }
   journal.record("verification.started", { plan, before });
   await journal.commit();
   return plan;
