@@ -60,6 +60,15 @@ function perform(root, { kind, at, other, pick, content, mode }) {
   }
 }
 
+function loops(root, path) {
+  try {
+    fs.statSync(Buffer.from(`${root}/${path}`, "latin1"));
+    return false;
+  } catch (error) {
+    return error.code === "ELOOP";
+  }
+}
+
 /** What a git patch can say: no folders, and of a mode only whether it is executable. */
 function asGitSeesIt(tree) {
   const files = Object.entries(tree).filter(([, entry]) => !entry.startsWith("folder"));
@@ -97,6 +106,8 @@ test("after any edits to any tree, cleanup gives back the same bytes, and checko
       const { folder: copy } = await checkoutRun(engine.runtime, run.id, { at: seq, to: folder() });
       expect(treeOf(copy)).toEqual(edited);
 
+      // Git looks through the old links for each new path, and gives up at a loop.
+      if (Object.keys(original).some((path) => loops(root, path))) return;
       let patch = "";
       for await (const file of diffRun(engine.runtime.store, run.id, { phase: "phase1" }))
         patch += file.patch;
