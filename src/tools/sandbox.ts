@@ -53,7 +53,7 @@ function probe(): { program: string; problem?: string } {
   });
   if (status === 0) return { program };
   const said = oneLine(stderr || error?.message || `exit code ${status}`, 300);
-  return { program, problem: `bubblewrap fails here (${said}). It needs leave to make user namespaces.` };
+  return { program, problem: `bubblewrap fails here (${said}). Allow it to create user namespaces.` };
 }
 
 /** Why commands cannot be confined on this machine, or undefined if they can. */
