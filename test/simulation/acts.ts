@@ -17,6 +17,7 @@ interface Asking {
   world: World;
 }
 
+const isForClient = (call) => call.question === "client" && !call.decision;
 const first = (state: RunState) => questionsOf(state)[0];
 const last = (state: RunState) => questionsOf(state).at(-1);
 
@@ -33,6 +34,10 @@ const REQUESTS = {
     const call = state.calls.open.find((open) => open.id === first(state));
     const edited = call?.arguments.words ? { ...call.arguments, words: ["edited"] } : undefined;
     return engine.approve(id, { by, call: call?.id, arguments: edited }).then(() => "approval.granted");
+  },
+  answer: ({ engine, id, by, state }: Asking) => {
+    const call = state.calls.open.find(isForClient)?.id;
+    return engine.approve(id, { by, call, result: call && "The answer." }).then(() => "approval.granted");
   },
   deny: ({ engine, id, by }: Asking) => engine.deny(id, { by, reason: "No." }).then(() => "approval.denied"),
   "deny first": ({ engine, id, by, state }: Asking) =>
@@ -78,14 +83,15 @@ export const ACTS = Object.keys({ ...REQUESTS, ...MISHAPS }) as Act[];
 /** The refusals that a request may meet for coming at the wrong time. */
 const UNTIMELY = ["not_waiting", "run_ended", "too_many_switches"];
 
-export async function perform(process: Process, act: Act) {
+export async function perform(process: Process, act: Act, id = process.world.id) {
   if (act in MISHAPS) return MISHAPS[act](process);
   const { world, engine } = process;
-  const { id } = world;
   const by = `user${world.count("requests")}`;
   const state = act === "resume" ? undefined : (await loadRun(world.store, id)).state;
+  // A client tool's call takes a result, and no bare approval.
+  const wantsResult = /^(approve|edit)/.test(act) && state.calls.open.some(isForClient);
   try {
-    const type = await REQUESTS[act]({ engine, id, by, state, world });
+    const type = await REQUESTS[wantsResult ? "answer" : act]({ engine, id, by, state, world });
     if (type) world.acknowledged.push({ run: id, by, type });
   } catch (error) {
     if (!UNTIMELY.includes(codeOf(error) ?? "")) throw error;
@@ -105,7 +111,9 @@ export async function intrude(driver: Process, act: Act) {
         goOn = resolve;
       });
     };
-    const asking = perform(visitor, act);
+    const asking = perform(visitor, act === "resume all" ? "resume" : act).finally(() => {
+      visitor.onPosted = undefined;
+    });
     asking.then(posted, () => posted());
     world.visitors.push({
       process: visitor,

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { RunEvent } from "../../src/events/index.js";
 import type { ToolCall } from "../../src/events/model.js";
+import { HARNESS } from "./outside.js";
 import { TOOLS } from "./tools.js";
 import { expect, type World } from "./world.js";
 
@@ -9,7 +10,7 @@ import { expect, type World } from "./world.js";
 export function auditCalls(world: World, id: string, events: RunEvent[]) {
   const forkedAt = events.findLast((event) => event.type === "run.forked")?.seq ?? 0;
   for (const reply of events) {
-    for (const call of reply.type === "model.replied" ? reply.data.calls : []) {
+    for (const call of callsOf(reply)) {
       const own = events.filter(({ data }) => "call" in data && data.call === call.id);
       const results = own.filter((event) => event.type === "tool.finished");
       expect(results.length === 1, "one result", `${call.id} of ${id} has ${results.length} results.`);
@@ -20,9 +21,16 @@ export function auditCalls(world: World, id: string, events: RunEvent[]) {
   }
 }
 
+function callsOf({ type, data }: RunEvent): ToolCall[] {
+  if (type === "attempt.requested")
+    return [{ id: data.call, name: HARNESS, arguments: { token: data.call } }];
+  return type === "model.replied" ? data.calls : [];
+}
+
 /** Undefined for a tool that keeps no ledger. */
 function entriesOf({ ledger, root }: World, id: string, { name, arguments: input }: ToolCall) {
-  if (name in TOOLS) return ledger.filter(({ run, token }) => run === id && token === input.token);
+  if (name in TOOLS || name === HARNESS)
+    return ledger.filter(({ run, token }) => run === id && token === input.token);
   if (name !== "shell") return undefined;
   const file = join(root, "commands");
   return (existsSync(file) ? readFileSync(file, "utf8").split("\n") : [])
@@ -50,7 +58,7 @@ function auditCall(call: ToolCall, own: RunEvent[], entries: ReturnType<typeof e
 
   const acted = entries.some((entry) => entry.acted);
   expect(outcome !== "ok" || acted, "true result", `${name} is ok, and did nothing.`);
-  const saysNotRun = outcome === "denied" || (outcome === "cancelled" && call.name !== "shell");
+  const saysNotRun = outcome === "denied" || (outcome === "cancelled" && call.name in TOOLS);
   expect(
     !saysNotRun || !acted || effect === "read",
     "true result",

@@ -10,6 +10,7 @@ import { readRuns } from "../../src/store/runs.js";
 import { auditCalls } from "./audit-calls.js";
 import { auditFiles } from "./audit-files.js";
 import { auditLearning } from "./audit-learning.js";
+import { auditTies } from "./audit-ties.js";
 import { noting } from "./coverage.js";
 import { expect, Violation, type World } from "./world.js";
 
@@ -45,6 +46,7 @@ export async function audit(world: World) {
     logs.push(events);
   }
   await auditLearning(world, logs);
+  await auditTies(world, logs);
   return { results, logs, taken };
 }
 
@@ -85,7 +87,7 @@ function auditRequests(world: World, id: string, events: RunEvent[], { status }:
   const work = events.slice(0, Math.max(0, outcome));
   const cancelled = work.some((event) => event.type === "run.cancelled");
   expect(!cancelled || status === "cancelled", invariant, `${id} was cancelled, and is ${status}.`);
-  const lastAsked = work.findLast((event) => event.type === "model.requested")?.seq ?? 0;
+  const lastAsked = work.findLast(({ type }) => /^(model|attempt).requested$/.test(type))?.seq ?? 0;
   const unread = steers.find(({ seq }) => seq > lastAsked);
   expect(!unread || status !== "success", invariant, `${id} succeeded, with event ${unread?.seq} unread.`);
 }

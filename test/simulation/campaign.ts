@@ -56,7 +56,7 @@ export function setupOf(seed: string): Setup {
 /** Each process lives for a few points, so that recovery itself is crashed, and still the run gets on. */
 function storm(seed: string, runs: number) {
   const { chance, int, pick } = randomOf(`${seed} storm`);
-  const longest = pick([6, 8, 12]);
+  const longest = pick([5, 6, 7, 12]);
   let [fuse, left] = [int(0, longest), STORM_CRASHES * runs];
   return (point: CrashPoint) => {
     // Commands are rare, so they get more than their share.
@@ -95,7 +95,7 @@ async function playChecked(stage: Stage, seed: string) {
 }
 
 function isRepeatable(scenario: Scenario) {
-  return !/"(pay|shred|shell|faults|consultFaults|intrusions|forkAt|contextBudget|decisions)\b/.test(
+  return !/"(pay|shred|shell|faults|consultFaults|intrusions|forkAt|spawn_agent|followers|attempts|deliveryFailures|contextBudget|decisions)\b/.test(
     JSON.stringify(scenario),
   );
 }

@@ -33,7 +33,13 @@ function invention(random: Random): Scenario {
   const shell = chance(SHELL_SHARE);
   const workspace = shell || chance(0.15);
   const skill = maybe(0.35, chance(0.85) ? ("picked" as const) : ("passed over" as const));
+  const outside = !shell && chance(0.06);
+  // The audit of files expects one writer.
+  const isShared = !workspace && !outside;
+  const spawns = isShared && chance(0.12);
+  const followers = isShared ? maybe(0.1, int(0, 2)) : undefined;
   const tools = [
+    ...(spawns ? ["spawn_agent"] : []),
     ...some(1, 3, () => pick(["look", "look", "put", "refund", "pay", "pay"])),
     ...(workspace ? ["write_file", "edit_file", pick(["read_file", "shred", "write_file notes.txt"])] : []),
     ...(shell ? ["shell", "shell"] : []),
@@ -72,6 +78,10 @@ function invention(random: Random): Scenario {
     suggestions: analyze ? some(0, 3, () => pick(["fix", "derived", "captured"] as const)) : undefined,
     verifyFailures: shell ? maybe(0.6, int(0, 1)) : undefined,
     consultFaults: faults.length > 0 ? some(0, 2, () => pick(faults)) : undefined,
+    others: spawns || followers ? turns(2, ["look", "put", "pay"]) : undefined,
+    followers,
+    deliveryFailures: maybe(0.1, pick([0, 0, 1, 4, 12])),
+    attempts: outside ? some(0, 2, () => pick(["done", "overloaded", "broken"] as const)) : undefined,
     queued: chance(0.05),
     intrusions: chance(0.6) ? some(1, 4, () => intrusionOf(random)) : undefined,
     decisions: maybe(
@@ -81,7 +91,7 @@ function invention(random: Random): Scenario {
     forkAt: maybe(0.15, random.next()),
     forkMessage: maybe(0.4, "Try another way."),
     sequels: skill && analyze && !workspace ? some(0, 5, () => sequelOf(random)) : undefined,
-    checkpointEvery: pick([1, 4, 7, 7, 12, 12, 12, 1000]),
+    checkpointEvery: chance(0.04) ? 1000 : pick([1, 4, 7, 7, 10]),
   };
 }
 

@@ -20,6 +20,24 @@ const FILE_CHANGES = [
   "writeFileSync",
 ];
 
+const LONGEST_POLL_MS = 250;
+
+/** A short real timer, counted in turns of the event loop, so that a busy machine changes no order. */
+class Poll {
+  #next: NodeJS.Immediate;
+
+  constructor(fire: () => void, ms: number) {
+    const turn = (left: number) => {
+      this.#next = setImmediate(left > 0 ? () => turn(left - 1) : fire);
+    };
+    turn(1 + ms / 20);
+  }
+
+  cancel() {
+    clearImmediate(this.#next);
+  }
+}
+
 /** Puts something in the place of a member. Returns what puts the real one back. */
 export function replace(owner, name: string, make) {
   const real = owner[name];
@@ -42,6 +60,18 @@ export function takeOverHost(world: World) {
     ...["fsyncSync", "fdatasyncSync"].map((name) => replace(fs, name, () => () => {})),
     // The inbox is polled in real time, which no seed decides. A run must end without that.
     replace(globalThis, "setInterval", (real) => () => real(() => {}, 2 ** 30)),
+    replace(
+      globalThis,
+      "setTimeout",
+      (real) =>
+        (fire, ms = 0, ...rest) =>
+          ms > LONGEST_POLL_MS || world.commands.length > 0 ? real(fire, ms, ...rest) : new Poll(fire, ms),
+    ),
+    replace(
+      globalThis,
+      "clearTimeout",
+      (real) => (timer) => (timer instanceof Poll ? timer.cancel() : real(timer)),
+    ),
     // Long scans give way to other work by real time, too.
     replace(performance, "now", () => () => 0),
   ];
@@ -55,6 +85,7 @@ export function takeOverHost(world: World) {
 function watchedEffect(world: World, effect) {
   return async (work) => {
     const process = world.active;
+    world.journals.set(work.signal, work.journal);
     try {
       await effect(work);
     } catch (error) {
@@ -73,7 +104,7 @@ function watchedRecord(world: World, record) {
     record.call(this, type, data);
     world.live.delete(`${this.stream} ${before + 1}`);
     world.live.set(`${this.stream} ${this.state.seq}`, this.state);
-    if (world.active) world.active.journal = this;
+    if (world.active && this.stream === world.id) world.active.journal = this;
     const { workspace } = this.state.run.settings;
     if (type === "workspace.restored" && workspace && !world.active?.dead) {
       world.restored.set(this.stream, treeOf(workspace));

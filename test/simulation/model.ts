@@ -61,14 +61,16 @@ export async function answer(process: Process, request: ModelRequest, target, si
   process.expectAlive();
   const objection = objectionTo(wireRequest(request, target));
   if (objection) world.violate("strict request", `A strict server refuses a request for ${objection}.`);
-  const phase = process.journal?.state.phase.name;
+  const { stream, state } = world.journals.get(signal);
+  const isOther = stream !== world.id && state.phase.name !== "analyzing";
+  const turns = isOther ? world.scenario.others : world.scenario[state.phase.name];
   await world.reach(process, "in model call");
   signal.throwIfAborted();
 
   const inLoop = request.purpose === "step" || request.purpose === "analysis";
-  const turn = (inLoop && world.scenario[phase]?.[request.step]) || { say: "done" };
+  const turn = (inLoop && turns?.[request.step]) || { say: "done" };
   const fault = inLoop
-    ? turn.faults?.[world.count(turn)]
+    ? turn.faults?.[world.count(`${stream} ${state.phase.name} ${request.step}`)]
     : world.scenario.consultFaults?.[world.count(`${world.id} consults`)];
   if (fault) throw FAULTS[fault]();
   const reply = inLoop ? replyOf(world, turn, request) : consultation(world, request);
@@ -93,6 +95,7 @@ function callOf(world: World, call: string) {
     edit_file: { path: "notes.txt", old: "notes", new: `${token} notes` },
     read_file: { path: "notes.txt" },
     list_files: {},
+    spawn_agent: { task: "Do a part of it." },
     retrieve_skill: { query: "tidy" },
     shell: { command: `echo ${token} >> ${join("..", "commands")}; echo ${token} > shell.txt` },
     broken: '{"token": ',

@@ -5,7 +5,7 @@ import { setImmediate as tick } from "node:timers/promises";
 import { lastOpenSeq } from "../../src/engine/time-travel/fork-point.js";
 import { sql } from "../../src/store/backend.js";
 import { readEvents } from "../../src/store/events.js";
-import { readRun } from "../../src/store/runs.js";
+import { readRun, readRuns } from "../../src/store/runs.js";
 import { openStore, type Store } from "../../src/store/store.js";
 import { type Act, perform } from "./acts.js";
 import { audit } from "./audit.js";
@@ -13,6 +13,7 @@ import { DEADLINE_SECONDS } from "./clock.js";
 import { layOut, verifyCommand } from "./files.js";
 import { takeOverHost } from "./host.js";
 import { MODELS } from "./model.js";
+import { HARNESS } from "./outside.js";
 import { Process } from "./process.js";
 import { type Setup, Violation, World } from "./world.js";
 
@@ -20,7 +21,7 @@ import { type Setup, Violation, World } from "./world.js";
 const MOST_ROUNDS = 150;
 /** In real time. It only tells a hang from a busy machine. */
 const HANG_MS = 60_000;
-const WAY_ON: Record<string, Act> = { budget: "raise budget", provider: "resume" };
+const WAY_ON: Record<string, Act> = { budget: "raise budget", provider: "resume", delivery: "resume" };
 
 /** The real database and folder that one play after another takes place in. */
 export class Stage {
@@ -79,7 +80,13 @@ async function playAll(world: World) {
   for (const [index, scenario] of [world.scenario, ...(world.scenario.sequels ?? [])].entries()) {
     const id = `run-${index + 1}`;
     world.scenario = scenario;
-    await playRun(world, id, ({ engine }) => engine.start({ id, ...startOptions(world) }));
+    await playRun(world, id, async ({ engine }) => {
+      const followers = Array.from(
+        { length: scenario.followers ?? 0 },
+        (_, place) => `${id}-then-${place + 1}`,
+      );
+      for (const one of [id, ...followers]) await engine.start({ id: one, ...startOptions(world) });
+    });
     const at = await forkPoint(world);
     if (at === undefined) continue;
     await playRun(world, `${id}-fork`, ({ engine }) => {
@@ -90,7 +97,8 @@ async function playAll(world: World) {
 }
 
 function startOptions(world: World) {
-  const { options, workspace, skill, verifyFailures, queued } = world.scenario;
+  const { options, workspace, skill, verifyFailures, queued, followers, deliveryFailures, attempts } =
+    world.scenario;
   return {
     task: "Tidy the notes.",
     model: MODELS[0],
@@ -100,6 +108,9 @@ function startOptions(world: World) {
     skills: skill && [join(world.root, "skills")],
     verify: verifyFailures === undefined ? undefined : verifyCommand(verifyFailures),
     detach: queued,
+    sessionKey: followers === undefined ? undefined : "chat",
+    deliver: deliveryFailures === undefined ? undefined : { to: "reader" },
+    harness: attempts && HARNESS,
     ...options,
   };
 }
@@ -118,26 +129,39 @@ async function forkPoint({ scenario: { forkAt }, store, id }: World) {
 async function playRun(world: World, id: string, begin: (process: Process) => Promise<unknown>) {
   world.id = id;
   const decisions = [...(world.scenario.decisions ?? [])];
+  let begun = false;
   for (let rounds = 0; rounds < MOST_ROUNDS; rounds += world.active?.dead ? 0 : 1) {
     const visitor = world.visitors.shift();
     if (visitor) {
       await takeTurn(visitor.process, visitor.finish);
       continue;
     }
-    const run = await readRun(world.store, id);
-    if (run?.ended) return;
     const { active } = world;
-    const process = active && !active.dead && !active.closed ? active : await Process.start(world);
-    if (!run) {
-      await takeTurn(process, () => begin(process));
+    const start = () => (active && !active.dead && !active.closed ? active : Process.start(world));
+    // Runs keep their order in a session only once their starts are acknowledged.
+    begun ||=
+      (id.endsWith("-fork") || !world.scenario.followers) && (await readRun(world.store, id)) !== undefined;
+    if (!begun) {
+      const process = await start();
+      await takeTurn(process, async () => {
+        await begin(process);
+        begun = true;
+      });
       continue;
     }
-    const [wait] = run.waitingFor;
+    const open = (await readRuns(world.store, { open: true, limit: 100 })).reverse();
+    if (open.length === 0) return;
+    // A run that waits for a child is resumed like an interrupted one, and has to get its child going.
+    const needsUser = (run) => run.waitingFor.find(({ kind }) => kind !== "child");
+    const run = (world.planned.length === 0 && open.find(needsUser)) || open[0];
+    const wait = needsUser(run);
     if (wait?.until) world.clock.pass(Math.max(0, wait.until - world.clock.now()));
-    const decided = wait || run.status === "queued" ? decisions.shift() : undefined;
+    const isDue = run.id === id && (run.waitingFor.length > 0 || run.status === "queued");
     const goOn = world.chance.chance(0.1) ? "resume all" : "resume";
-    const act = world.planned.shift() ?? decided ?? (wait ? (WAY_ON[wait.kind] ?? "approve") : goOn);
-    await takeTurn(process, () => perform(process, act));
+    const usual = wait ? (WAY_ON[wait.kind] ?? "approve") : goOn;
+    const act = world.planned.shift() ?? (isDue ? decisions.shift() : undefined) ?? usual;
+    const process = await start();
+    await takeTurn(process, () => perform(process, act, run.id));
   }
   throw new Violation("run ends", `The run has stood still ${MOST_ROUNDS} times.`);
 }
@@ -150,10 +174,11 @@ async function takeTurn(process: Process, work: () => Promise<unknown>) {
   try {
     await work();
     await runtime.drivers.shiftOf(world.id)?.done;
+    await runtime.drivers.idle();
   } catch (error) {
     if (!process.dead) world.violate("no error", error?.stack ?? String(error));
   }
-  if (process.dead) {
+  if (process.dead || world.violation) {
     await runtime.drivers.close("lost");
     await tick();
     if (world.chance.chance(0.1)) world.clock.pass(DEADLINE_SECONDS * 1000);

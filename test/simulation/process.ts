@@ -4,6 +4,7 @@ import { createRuntime, type Runtime } from "../../src/engine/runtime.js";
 import type { Backend, Notice, Statement } from "../../src/store/backend.js";
 import { Store } from "../../src/store/store.js";
 import { answer, PROVIDERS } from "./model.js";
+import { harnessFor, receive } from "./outside.js";
 import { toolsFor } from "./tools.js";
 import type { World } from "./world.js";
 
@@ -19,7 +20,7 @@ export class Process {
   dead = false;
   /** It was asked to close, and takes no more work. */
   closed = false;
-  /** Set for a visitor, which stands still once it has posted to an inbox until this settles. */
+  /** Set for a visitor. It finds the run driven, posts to the inbox, and stands still until this settles. */
   onPosted: (() => Promise<void>) | undefined;
   hear: (notice: Notice) => void = () => {};
   #paused: Promise<void> | undefined;
@@ -32,7 +33,12 @@ export class Process {
     const { checkpointEvery: every = 5 } = world.scenario;
     const checkpointEvery = { working: every, resting: every };
     process.runtime = await createRuntime(
-      { providers: PROVIDERS, tools: toolsFor(process) },
+      {
+        providers: PROVIDERS,
+        tools: toolsFor(process),
+        harnesses: [harnessFor(process)],
+        onDeliver: (delivery) => receive(process, delivery),
+      },
       { store: new Store(process.#backend()), clock, charts, checkpointEvery },
     );
     const { router } = process.runtime;
@@ -62,20 +68,22 @@ export class Process {
       run: (statements) => this.#run(statements),
       publish: (notice) => {
         for (const other of processes) if (other !== this && !this.dead) other.hear(notice);
-        if (notice.kind === "posted") this.#paused = this.onPosted?.();
+        if (notice.kind !== "posted" || !this.onPosted) return;
+        this.#paused = this.onPosted();
+        this.onPosted = undefined;
       },
       onNotice: (listener) => {
         this.hear = listener;
       },
       tryHold: async (name) => {
         this.expectAlive();
-        if (holds.has(name)) return undefined;
+        if (holds.has(name) || this.onPosted) return undefined;
         holds.set(name, this);
         return async () => void (this.dead || holds.delete(name));
       },
       isHeld: async (name) => {
         this.expectAlive();
-        return holds.has(name);
+        return holds.has(name) || this.onPosted !== undefined;
       },
       close: async () => {},
     };

@@ -38,6 +38,14 @@ export interface Scenario extends Partial<Record<PhaseName, Turn[]>> {
   consultFaults?: Fault[];
   /** What the analysis suggests. */
   suggestions?: ("fix" | "derived" | "captured")[];
+  /** The turns of every other run that this one leads to: its children, and those behind it in its session. */
+  others?: Turn[];
+  /** This many more runs are started in the run's session, at once. */
+  followers?: number;
+  /** The result is to be delivered, and the receiver fails this often first. */
+  deliveryFailures?: number;
+  /** An outside harness does the task, and its first attempts end like this. */
+  attempts?: ("done" | "overloaded" | "broken")[];
   /** The run is only queued at first. */
   queued?: boolean;
   intrusions?: Intrusion[];

@@ -61,9 +61,8 @@ const STOPS: Record<string, Fixed> = Object.fromEntries(
     (["cancel", "delay"] as const).map((act) => {
       const stopped = act === "cancel" ? "cancelled" : "incomplete";
       const at = state === "toolsOnly" ? "after side effect" : undefined;
-      const direct = state === "preparing" && act === "cancel";
       const ends = scenario === learning ? "success" : stopped;
-      return [`${act}-in-${state}`, { ...scenario, ends, intrusions: [{ act, in: state, at, direct }] }];
+      return [`${act}-in-${state}`, { ...scenario, ends, intrusions: [{ act, in: state, at }] }];
     }),
   ),
 );
@@ -164,6 +163,7 @@ const MODEL_CALLS: Record<string, Fixed> = {
     options: { fallback: ["keyed/large"] },
   },
   "outage-in-analysis": { ends: "success", analyzing: [{ faults: ["auth"] }], options: { analyze: true } },
+  "second-long-wait": { ends: "success", toolsOnly: [calls("look"), { faults: times(2, "long_wait") }] },
   switched: { ends: "success", intrusions: [{ act: "switch", at: "in model call" }] },
 };
 
@@ -174,5 +174,46 @@ const FORKS: Record<string, Fixed> = Object.fromEntries(
   ]),
 );
 
+const CLIENT_TOOLS = [{ name: "consult", description: "Asks the caller.", parameters: { type: "object" } }];
+/** The child needs an approval, so its parent has to wait for it. */
+const parent: Scenario = { toolsOnly: [calls("spawn_agent")], others: [calls("pay ask")] };
+
+const TIES: Record<string, Fixed> = {
+  child: { ends: "success success", ...parent },
+  children: {
+    ends: "success success success",
+    toolsOnly: [calls("spawn_agent", "spawn_agent"), calls("look"), calls("look")],
+    others: [calls("pay")],
+  },
+  "child-cancelled": {
+    ends: "cancelled cancelled",
+    ...parent,
+    intrusions: [{ act: "cancel", in: "waitingChildren" }],
+  },
+  "fork-in-waitingChildren": { ends: "success success success", ...parent, forkAt: "waitingChildren" },
+  session: {
+    ends: "success success success",
+    toolsOnly: [calls("pay ask")],
+    others: [calls("pay")],
+    followers: 2,
+  },
+  delivery: { ends: "success", deliveryFailures: 4, options: { analyze: true } },
+  "delivery-cancelled": { ends: "success", deliveryFailures: 9, decisions: ["cancel"] },
+  "client-tool": {
+    ends: "success",
+    toolsOnly: [calls("consult", "pay ask")],
+    options: { clientTools: CLIENT_TOOLS },
+  },
+  harness: { ends: "success", attempts: ["overloaded"], options: { fallback: ["keyed/large"] } },
+  "harness-broken": { ends: "failed", attempts: ["broken"] },
+  "harness-unverified": {
+    ends: "incomplete",
+    ...verified,
+    verifyFailures: 1,
+    attempts: [],
+    options: { maxIterations: 1 },
+  },
+};
+
 /** Between them these take every transition of every machine, with no luck needed. */
-export const SCENARIOS = { ...LIFECYCLE, ...STOPS, ...STEPS, ...MODEL_CALLS, ...FORKS };
+export const SCENARIOS = { ...LIFECYCLE, ...STOPS, ...STEPS, ...MODEL_CALLS, ...FORKS, ...TIES };

@@ -44,16 +44,26 @@ export function toolsFor(process: Process): ToolDefinition<Input>[] {
   }));
 }
 
+/** Enters a call in the ledger, and takes it as far as its side effect. */
+export async function begin(process: Process, call: string, facts: Omit<Entry, "acted">) {
+  const { world } = process;
+  process.expectAlive();
+  const entry = { ...facts, acted: false };
+  world.ledger.push(entry);
+  if (!(await findEvent(world.store, facts.run, "tool.started", `{"call":"${call}",`))) {
+    world.violate(
+      "start is durable",
+      `${facts.tool} began as ${call} before its tool.started was committed.`,
+    );
+  }
+  await world.reach(process, "before side effect");
+  return entry;
+}
+
 async function run(process: Process, tool: string, { token, words }: Input, context: ToolContext) {
   const { world } = process;
   const { runId, callId, idempotencyKey, workspace, signal } = context;
-  process.expectAlive();
-  const entry = { run: runId, tool, token, words, key: idempotencyKey, acted: false };
-  world.ledger.push(entry);
-  if (!(await findEvent(world.store, runId, "tool.started", `{"call":"${callId}",`))) {
-    world.violate("start is durable", `${tool} began as ${callId} before its tool.started was committed.`);
-  }
-  await world.reach(process, "before side effect");
+  const entry = await begin(process, callId, { run: runId, tool, token, words, key: idempotencyKey });
   signal.throwIfAborted();
   if (words.includes("fail")) throw new Error("It did not work.");
   if (words.includes("fatal")) throw new FatalToolError("It can never work.");

@@ -1,5 +1,7 @@
 import { join } from "node:path";
 import { setImmediate as tick } from "node:timers/promises";
+import type { Delivery } from "../../src/engine/effects/deliver.js";
+import type { Journal } from "../../src/engine/journal.js";
 import type { Charts } from "../../src/state/charts.js";
 import type { RunState } from "../../src/state/fold.js";
 import { lastSeq } from "../../src/store/events.js";
@@ -69,9 +71,12 @@ export class World {
   /** What the user does next, before looking at the run: requests under way, and those held for a crash. */
   readonly visitors: { process: Process; finish: () => Promise<void> }[] = [];
   readonly planned: Act[] = [];
+  /** The run that each effect works for, by its signal, since a request does not name its run. */
+  readonly journals = new WeakMap<AbortSignal, Journal>();
   readonly commands: Promise<unknown>[] = [];
 
   readonly ledger: Entry[] = [];
+  readonly deliveries: (Delivery & { taken: boolean })[] = [];
   readonly acknowledged: { run: string; by: string; type: string }[] = [];
   /** The states that drivers have held, by run and seq. */
   readonly live = new Map<string, RunState>();
