@@ -52,7 +52,7 @@ export async function diffBetween(
   for (const change of await new Trees(store).between(before, await snapshotAt(store, id, at))) {
     const patch = room > 0 ? await patchOf(store, change) : undefined;
     const kept = patch !== undefined && patch.length <= FILE_CHARS ? patch : null;
-    room -= kept?.length ?? 0;
+    room -= Math.min(patch?.length ?? 0, FILE_CHARS);
     files.push({ ...describeChange(change), patch: kept });
   }
   return files;

@@ -72,8 +72,8 @@ export async function follow(
       for (let read = await reader?.read(); read && !read.done; read = await reader?.read())
         parser.feed(read.value);
     } catch (error) {
-      // A connection comes back by itself. A refusal would only be repeated.
-      if (error instanceof ApiError && error.code !== "offline") throw error;
+      // A connection or a store comes back by itself. A refusal would only be repeated.
+      if (error instanceof ApiError && !/^(offline|engine_closed|store_)/.test(error.code)) throw error;
     }
     await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
   }

@@ -11,6 +11,7 @@ export default defineConfig({
     // The layout engine is one large file, which is loaded apart.
     chunkSizeWarningLimit: 2000,
     reportCompressedSize: false,
+    rolldownOptions: { checks: { bundlerTimings: false } },
     license: { fileName: "licenses.txt" },
   },
 });

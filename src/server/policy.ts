@@ -10,8 +10,8 @@ export interface Policy {
   roots: [string, ...string[]];
   /** The roots also bind runs that were started elsewhere, such as in a terminal. */
   bindsEveryRun: boolean;
-  allowModelOverride: boolean;
   allowCommands: boolean;
+  allowOwner: boolean;
   /** The skill folders of a run in this workspace. */
   skillsFor(workspace: string): string[];
 }
@@ -37,7 +37,9 @@ export function workspaceOf(policy: Policy, named = "."): string {
 }
 
 async function folderOfRun({ store }: Runtime, id: string): Promise<string | undefined> {
-  return (await loadRun(store, id)).state.run.settings.workspace;
+  const { movedFrom, workspace } = (await loadRun(store, id)).state.run.settings;
+  // A worker on another machine rebuilds the folder in a place of its own.
+  return movedFrom ?? workspace;
 }
 
 /** Undefined leaves the choice to the engine, which puts the fork beside its parent. */
@@ -67,10 +69,12 @@ interface Guarded {
   yes?: boolean;
   verify?: string;
   setup?: string;
+  senderIsOwner?: boolean;
 }
 
 /** Refuses the options that need the operator's leave. The schemas have refused all that never get it. */
-export function expectAllowed({ allowedModels }: Runtime, policy: Policy, options: Guarded): void {
+export function expectAllowed(runtime: Runtime, policy: Policy, options: Guarded): void {
+  const { allowedModels, allowModelOverride } = runtime;
   const refusal = (option: string, flag: string): RefoldError =>
     new RefoldError(
       "option_not_allowed",
@@ -78,8 +82,9 @@ export function expectAllowed({ allowedModels }: Runtime, policy: Policy, option
     );
   const unapproved = (["yes", "verify", "setup"] as const).find((option) => options[option]);
   if (unapproved && !policy.allowCommands) throw refusal(unapproved, "--allow-commands");
+  if (options.senderIsOwner && !policy.allowOwner) throw refusal("senderIsOwner", "--allow-owner");
   if (options.model === undefined) return;
-  if (!policy.allowModelOverride) throw refusal("model", "--allow-model-override");
+  if (!allowModelOverride) throw refusal("model", "--allow-model-override");
   if (allowedModels && !allowedModels.includes(options.model)) {
     throw new RefoldError(
       "model_not_allowed",

@@ -43,11 +43,15 @@ export function pageOf<Item>(
 export const runStatus = z.enum(["queued", "running", "interrupted", "waiting", ...endStatus.options]);
 
 const wait = z.object({
-  kind: z.string().describe("approval, unknown, fallback, budget or provider. More may be added."),
+  kind: z
+    .string()
+    .describe("approval, unknown, client, fallback, budget, provider, child or delivery. More may come."),
   callId: z.string().optional(),
   tool: z.string().optional(),
   input: object.optional(),
   message: z.string().optional(),
+  live: z.boolean().optional().describe("An outside harness asks, so its driver must stay alive."),
+  runId: z.string().optional().describe("For child: the sub-agent's run."),
   attempts: z
     .array(z.object({ model: z.string(), key: z.string().optional(), kind: z.string(), message: z.string() }))
     .optional(),
@@ -107,6 +111,18 @@ export const runResult = z.object({
   durationMs: z.number(),
   seq,
   state: states,
+  sessionKey: z.string().nullable(),
+  sessionId: z.string().nullable(),
+  spawnedBy: z.string().nullable(),
+  delivery: z
+    .object({
+      id: z.string(),
+      status: z.enum(["pending", "delivered", "failed"]),
+      failedAttempts: count,
+      error: z.string().nullable(),
+      retryAt: milliseconds.nullable(),
+    })
+    .nullable(),
 });
 
 export const runEvent = z.object({

@@ -33,7 +33,8 @@ export async function keepRunsGoing(site: Site, signal: AbortSignal): Promise<vo
   };
 
   const resume = async (id: string): Promise<void> => {
-    if ((setbacks.get(id)?.retryAt ?? 0) > clock.now() || (await store.backend.isHeld(id))) return;
+    if ((setbacks.get(id)?.retryAt ?? 0) > clock.now()) return;
+    if (drivers.shiftOf(id) || (await store.backend.isHeld(id))) return;
     await expectWithinRoots(runtime, policy, id);
     await engine.resume(id);
     drivers.shiftOf(id)?.done.catch((error) => setBack(id, error));

@@ -94,7 +94,16 @@ test("a run outside the given roots can be read, but not set to work", async () 
 
 test("options that reach keys, paths or commands are refused, and evolution waits for review", async () => {
   const api = await testServer({ model: steps(done()), evolution: "auto" });
-  const never = { baseUrl: api.url, skills: [api.root], evolution: "auto", allow: ["ls"], fallback: ["m"] };
+  const never = {
+    baseUrl: api.url,
+    skills: [api.root],
+    evolution: "auto",
+    allow: ["ls"],
+    fallback: ["m"],
+    sandbox: false,
+    harness: "h",
+    streamParams: { model: "m" },
+  };
   for (const [name, value] of Object.entries(never))
     expect(await api.post("/v1/runs", { task: "x", [name]: value })).toEqual(
       refusal(400, "invalid_input", name),
@@ -108,14 +117,15 @@ test("options that reach keys, paths or commands are refused, and evolution wait
     expect(await send({ yes: true })).toEqual(refusal(403, "option_not_allowed", "--allow-commands"));
     expect(await send({ model: "m" })).toEqual(refusal(403, "option_not_allowed", "--allow-model-override"));
   }
+  expect(await start({ senderIsOwner: true })).toEqual(refusal(403, "option_not_allowed", "--allow-owner"));
   expect(await start({ verify: "true" })).toEqual(refusal(403, "option_not_allowed", "--allow-commands"));
 });
 
 test("the operator can allow commands, and a choice among the listed models", async () => {
   const other = scriptedModel(() => done("From the other."), { name: "other" });
   const api = await testServer(
-    { model: steps(done()), fallback: [other], models: ["other"] },
-    { allowCommands: true, allowModelOverride: true },
+    { model: steps(done()), fallback: [other], models: ["other"], allowModelOverride: true },
+    { allowCommands: true },
   );
   await api.post("/v1/runs", { id: "a", task: "x", model: "other", yes: true, verify: "touch checked" });
   expect((await api.reaches("a", "success")).answer).toBe("From the other.");

@@ -142,3 +142,23 @@ test("the OpenAPI document has each route's real parameters, and every reference
   const named = Object.keys(document.components.schemas).map((name) => `#/components/schemas/${name}`);
   expect(new Set(references)).toEqual(new Set(named));
 });
+
+test("a session keeps its agent's workspace, a caller runs a client tool, and is not the owner", async () => {
+  const model = steps(call("weather", {}), done());
+  const api = await testServer(
+    { model, agents: { helper: { workspace: "desk" } }, ownerOnlyTools: ["shell"] },
+    { files: { "desk/note.txt": "" } },
+  );
+  const clientTools = [{ name: "weather", description: "The weather.", parameters: { type: "object" } }];
+  await api.post("/v1/runs", { id: "a", task: "Rain?", sessionKey: "chat", agentId: "helper", clientTools });
+  expect((await api.reaches("a", "waiting")).waitingFor).toMatchObject([{ kind: "client", tool: "weather" }]);
+  await api.post("/v1/runs/a/approve", { result: "Dry all day." });
+  expect((await api.reaches("a", "success")).sessionKey).toContain("chat");
+  expect(toolResults(model.requests[1])).toEqual(["Dry all day."]);
+  const offered = model.requests[0].tools.map(({ name }) => name);
+  expect([offered.includes("read_file"), offered.includes("shell")]).toEqual([true, false]);
+
+  await api.post("/v1/runs", { id: "b", task: "And tomorrow?", sessionKey: "chat" });
+  const [started] = await eventsOf(await api.engine.get("b"), "run.started");
+  expect(started.data.settings.workspace).toBe(join(api.root, "desk"));
+});

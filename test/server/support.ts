@@ -52,7 +52,7 @@ export async function testServer(options = {}, { files, hosts = [], ticket, ...p
     policy: {
       roots: [root],
       bindsEveryRun: true,
-      allowModelOverride: false,
+      allowOwner: false,
       allowCommands: false,
       skillsFor: () => [],
       ...policy,

@@ -24,6 +24,7 @@ interface ServerFlags extends GlobalFlags {
   baseUrl?: string;
   allowHost?: string[];
   allowModelOverride?: boolean;
+  allowOwner?: boolean;
   allowCommands?: boolean;
   open?: boolean;
 }
@@ -54,7 +55,7 @@ function policyOf(flags: ServerFlags, config: Config): Policy {
   return {
     roots,
     bindsEveryRun: flags.root !== undefined,
-    allowModelOverride: flags.allowModelOverride ?? false,
+    allowOwner: flags.allowOwner ?? false,
     allowCommands: flags.allowCommands ?? false,
     skillsFor: (workspace) =>
       config.skills ?? defaultSkillFolders(workspace).filter((folder) => isUnderRoots({ roots }, folder)),
@@ -70,6 +71,9 @@ function runServer(flags: ServerFlags, role: Role): Promise<void> {
   return withEngine(flags, { drives: true, options }, async (connection) => {
     const { engine, runtime, config } = connection;
     runtime.secrets.add(TOKEN_VARIABLE, token);
+    runtime.allowModelOverride ||= flags.allowModelOverride ?? false;
+    // Where there are workers, they drive the runs and find those that were left.
+    if (role === "serve") runtime.dispatch = runtime.store.backend.fleet?.enqueue;
     const log = role === "serve" ? jsonLog(runtime) : undefined;
     const warn = (message: string): void =>
       log ? log("warn", message) : note(runtime.secrets.redact(message), "yellow");
@@ -96,7 +100,7 @@ function runServer(flags: ServerFlags, role: Role): Promise<void> {
     if (ticket) openBrowser(`${url}/open/${ticket}`);
 
     const stopping = new AbortController();
-    const waking = role === "serve" ? keepRunsGoing(site, stopping.signal) : undefined;
+    const waking = role === "serve" && !runtime.dispatch ? keepRunsGoing(site, stopping.signal) : undefined;
     await signalled;
     stopping.abort();
     await Promise.all([waking, server.close()]);

@@ -2,6 +2,7 @@ import type { EventType, RunEvent } from "../../events/index.js";
 import { describeEvent } from "../../state/describe.js";
 import { plural } from "../../text.js";
 import type { Tone } from "../format.js";
+import { by } from "./search.js";
 import type { Call, Step, Steps } from "./steps.js";
 
 /** A row of the transcript. Its text is made only when it comes into view. */
@@ -11,6 +12,13 @@ export type Entry =
   | { kind: "user" | "notice"; seq: number; title: string; tone: Tone; text(): string };
 
 const PHASES: Record<string, string> = {
+  preparing: "Start",
+  selectingSkills: "Skills",
+  waitingFallback: "Waiting",
+  cleanup: "Cleanup",
+  finalizing: "Outcome",
+  evolving: "Evolution",
+  delivering: "Delivery",
   toolsOnly: "Tools only",
   phase1: "Phase 1",
   phase2: "Phase 2",
@@ -32,6 +40,13 @@ const NOTICES: Partial<Record<EventType, [title: string, tone: Tone]>> = {
   "settings.changed": ["Settings changed", "plain"],
   "run.cancelled": ["Cancelled", "warn"],
   "run.timedOut": ["Timed out", "warn"],
+  "warning.raised": ["Warning", "warn"],
+  "child.spawned": ["Sub-agent started", "plain"],
+  "child.reported": ["Sub-agent reports", "plain"],
+  "child.finished": ["Sub-agent finished", "plain"],
+  "harness.updated": ["Harness", "plain"],
+  "approval.requested": ["Approval asked", "warn"],
+  "delivery.failed": ["Delivery failed", "bad"],
   "run.forked": ["Forked", "busy"],
 };
 
@@ -73,10 +88,10 @@ function noticeOf(event: RunEvent): [title: string, tone: Tone, text?: string] |
 }
 
 /** The row that an event begins, if any. `steps` has seen the event already. */
-export function entryOf(event: RunEvent, steps: Steps, abandoned: boolean): Entry | undefined {
+export function entryOf(event: RunEvent, steps: Steps, crashed: boolean): Entry | undefined {
   const { seq } = event;
   const step = steps.all.at(-1);
-  if (abandoned)
+  if (crashed)
     return {
       kind: "notice",
       seq,
@@ -94,24 +109,16 @@ export function entryOf(event: RunEvent, steps: Steps, abandoned: boolean): Entr
       tone: "plain",
       text: () => event.data.text,
     };
-  // A turn's row stands at the attempt that is answered, so that it follows the rows of those that failed.
   if (event.type === "model.requested" && step) return { kind: "turn", seq, step };
 
   const call = "call" in event.data ? steps.calls.get(event.data.call) : undefined;
-  if (call)
-    return (call.asked ?? call.started ?? call.finished) === event && !hasRow(call, seq)
-      ? { kind: "call", seq, call }
-      : undefined;
+  const earlier = call && (by(seq - 1, call.approvals[0]) ?? by(seq - 1, call.started) ?? step?.attempt);
+  if (call && (!earlier || earlier === event)) return { kind: "call", seq, call };
 
   const [title, tone = "plain", text] = noticeOf(event) ?? [];
   return title === undefined
     ? undefined
     : { kind: "notice", seq, title, tone, text: () => text ?? describeEvent(event, 2000) };
-}
-
-/** A call whose outcome a crash hid is asked about after it has started. */
-function hasRow({ started }: Call, seq: number): boolean {
-  return started !== undefined && started.seq < seq;
 }
 
 /** The event by which all of a row has happened. */

@@ -19,6 +19,9 @@ export interface Mark {
   kind: "retry" | "down" | "wait" | "fork";
 }
 
+/** A process may claim a run only to hand one of these in, and leave the work to another. That is no crash. */
+const ERRANDS = /^(approval\.|child\.|settings\.|run\.(steered|resumed|cancelled))/;
+
 const MARKS: Record<string, Mark["kind"]> = {
   "model.failed": "retry",
   "approval.requested": "wait",
@@ -45,7 +48,9 @@ export class RunLog {
   readonly elapsed: number[] = [];
   selection: RunEvent<"skills.selected"> | undefined;
   outcome: RunEvent<"run.finalized"> | undefined;
-  #isDriven = false;
+  #wasClaimed = false;
+  #hasWorked = false;
+  #isWaiting = false;
 
   constructor(
     readonly id: string,
@@ -56,24 +61,28 @@ export class RunLog {
 
   add(event: RunEvent): void {
     const { seq, type, data, state } = event;
-    const abandoned = type === "run.claimed" && this.#isDriven;
+    const undriven = type === "run.claimed" && !this.#isWaiting;
+    const crashed = undriven && this.#hasWorked;
     const waitsFor = this.#waitOf(event);
-    this.#isDriven = !waitsFor && type !== "run.started" && type !== "run.forked";
+    this.#isWaiting = waitsFor !== undefined;
+    // A fork starts out with no driver, whatever it copied.
+    this.#wasClaimed = type === "run.claimed" || (this.#wasClaimed && type !== "run.forked");
+    this.#hasWorked = this.#wasClaimed && type !== "run.claimed" && (this.#hasWorked || !ERRANDS.test(type));
 
     this.events.push(event);
     if (event.type === "skills.selected") this.selection = event;
     if (event.type === "run.finalized") this.outcome = event;
     this.steps.add(event);
-    this.spans.add(event, { waitsFor, abandoned });
+    this.spans.add(event, { waitsFor, undriven, crashed });
     this.elapsed.push(this.spans.now);
     for (const machine of this.machines) machine.add(event);
 
-    const entry = entryOf(event, this.steps, abandoned);
+    const entry = entryOf(event, this.steps, crashed);
     // An attempt that failed has no reply to show.
     if (type === "model.failed" && this.entries.at(-1)?.kind === "turn") this.entries.pop();
     if (entry) this.entries.push(entry);
 
-    const mark = abandoned ? "down" : MARKS[type];
+    const mark = crashed ? "down" : MARKS[type];
     if (mark) this.marks.push({ seq, kind: mark });
     if (state.run && state.run !== this.stages.at(-1)?.name) this.stages.push({ seq, name: state.run });
     const digest = snapshotOf(event);

@@ -1,4 +1,5 @@
 import type { RunEvent } from "../../events/index.js";
+import type { Settings } from "../../events/settings.js";
 import { describeCall } from "../../state/describe.js";
 import type { Steps } from "./steps.js";
 
@@ -27,8 +28,13 @@ export interface Stretch {
   /** What it waited for, if anything. */
   waitsFor: string | undefined;
   /** No process drove it, though it had work to do. */
-  abandoned: boolean;
+  undriven: boolean;
+  /** The one before had left in the middle of that work. */
+  crashed: boolean;
 }
+
+/** A start and its first claim lie closer than this. */
+const HANDOVER_MS = 500;
 
 /** Work that only leaves an event at its end. */
 function errandOf(event: RunEvent): [SpanKind, string] | undefined {
@@ -45,18 +51,21 @@ export class Spans {
   now = 0;
   readonly #open = new Map<string, Span>();
   #origin = 0;
-  #isFallback = false;
+  #settings: Partial<Settings> = {};
 
   constructor(private readonly steps: Steps) {}
 
-  add(event: RunEvent, { waitsFor, abandoned }: Stretch): void {
+  add(event: RunEvent, { waitsFor, undriven, crashed }: Stretch): void {
     const { seq } = event;
     const before = this.now;
+    if (event.type === "run.started") this.#settings = event.data.settings;
+    if ("changes" in event.data) this.#settings = { ...this.#settings, ...event.data.changes };
     // A fork goes on from its parent's time, however much later it was made.
     if (seq === 1 || event.type === "run.forked") this.#origin = event.at - before;
     this.now = Math.max(before, event.at - this.#origin);
 
-    if (abandoned) this.#gap(seq, before, "Crashed or stopped");
+    if (crashed) this.#gap(seq, before, "Crashed or stopped");
+    else if (undriven && this.now - before > HANDOVER_MS) this.#gap(seq, before, "Waiting for a driver");
     if (event.type === "run.slept")
       this.#gap(seq, Math.max(before, this.now - event.data.ms), "Machine asleep");
     if (event.type === "run.forked" || event.type === "phase.ended")
@@ -76,18 +85,18 @@ export class Spans {
     const turn = event.state["model-call"];
     if (event.type === "model.requested") {
       this.#close("pause");
-      this.#begin("model", seq, "model", `${event.data.model}${this.#isFallback ? " (fallback)" : ""}`);
+      const { model } = event.data;
+      const isFallback = model !== this.#settings.model && this.#settings.fallback?.includes(model);
+      this.#begin("model", seq, "model", isFallback ? `${model} (fallback)` : model);
     } else if (event.type === "model.failed") {
       const attempt = this.#open.get("model");
       if (attempt) Object.assign(attempt, { kind: "retry", label: `${attempt.label}: ${event.data.kind}` });
       this.#close("model");
-      this.#isFallback ||= turn === "nextModel";
       if (!waitsFor && (turn === "backingOff" || turn === "ridingOut"))
         this.#begin("pause", seq, "retry", "Backing off");
     } else if (turn === undefined || event.type === "model.replied" || event.type === "model.switched") {
       this.#close("model");
       this.#close("pause");
-      this.#isFallback = false;
     }
   }
 
@@ -97,7 +106,10 @@ export class Spans {
       const label = describeCall(event.data.tool, this.steps.calls.get(event.data.call)?.arguments ?? {});
       this.#begin(`call ${event.data.call}`, seq, "tool", label);
     }
-    if (event.type === "tool.finished" || event.type === "approval.requested")
+    if (
+      event.type === "tool.finished" ||
+      (event.type === "approval.requested" && event.data.kind === "unknown")
+    )
       this.#close(`call ${event.data.call}`);
     if (event.type === "verification.started") this.#begin("verify", seq, "tool", "Verify");
     if (event.type === "verification.finished") this.#close("verify");

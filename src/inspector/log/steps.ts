@@ -1,9 +1,10 @@
 import type { RunEvent } from "../../events/index.js";
 import type { ToolCall } from "../../events/model.js";
+import { by, itemAt } from "./search.js";
 
 export interface Call extends ToolCall {
-  asked?: RunEvent<"approval.requested">;
-  decided?: RunEvent<"approval.granted" | "approval.denied">;
+  /** Questions to a person, and their answers. */
+  approvals: RunEvent<"approval.requested" | "approval.granted" | "approval.denied">[];
   started?: RunEvent<"tool.started">;
   finished?: RunEvent<"tool.finished">;
 }
@@ -19,6 +20,8 @@ export interface Step {
   requests: RunEvent<"model.requested">[];
   failures: RunEvent<"model.failed">[];
   reply?: RunEvent<"model.replied">;
+  /** Stands in for request and reply, where an outside harness does the work. */
+  attempt?: RunEvent<"attempt.requested">;
   calls: Call[];
   verified?: RunEvent<"verification.finished">;
 }
@@ -30,7 +33,8 @@ export class Steps {
 
   add(event: RunEvent): void {
     if (event.type === "phase.ended") this.#current = undefined;
-    if (event.type === "model.requested" && (!this.#current || this.#current.reply)) {
+    const isInTurn = this.#current && !this.#current.reply && !this.#current.attempt;
+    if (event.type === "attempt.requested" || (event.type === "model.requested" && !isInTurn)) {
       const number = (this.#current?.number ?? 0) + 1;
       const { seq, state } = event;
       const phase = state.run ?? "";
@@ -45,22 +49,34 @@ export class Steps {
     if (event.type === "verification.finished") step.verified = event;
     if (event.type === "model.replied") {
       step.reply = event;
-      step.calls = event.data.calls.map((call) => ({ ...call }));
-      for (const call of step.calls) this.calls.set(call.id, call);
+      this.#open(step, event.data.calls);
+    }
+    if (event.type === "attempt.requested") {
+      const { call: id, harness: name, prompt } = event.data;
+      step.attempt = event;
+      this.#open(step, [{ id, name, arguments: { prompt } }]);
     }
     const call = "call" in event.data ? this.calls.get(event.data.call) : undefined;
     if (!call) return;
-    if (event.type === "approval.requested") call.asked ??= event;
-    if (event.type === "approval.granted" || event.type === "approval.denied") call.decided = event;
+    if (
+      event.type === "approval.requested" ||
+      event.type === "approval.granted" ||
+      event.type === "approval.denied"
+    )
+      call.approvals.push(event);
     if (event.type === "tool.started") call.started ??= event;
     if (event.type === "tool.finished") call.finished = event;
+  }
+
+  #open(step: Step, calls: ToolCall[]): void {
+    step.calls = calls.map((call) => ({ ...call, approvals: [] }));
+    for (const call of step.calls) this.calls.set(call.id, call);
   }
 }
 
 /** A call's outcome as of an event, or what it was doing then. */
-export function statusAt({ asked, decided, started, finished }: Call, at: number): string {
-  const had = (event?: RunEvent): boolean => event !== undefined && event.seq <= at;
-  if (finished && had(finished)) return finished.data.outcome;
-  if (had(asked) && !had(decided)) return "waiting";
-  return had(started) ? "running" : "queued";
+export function statusAt({ approvals, started, finished }: Call, at: number): string {
+  if (finished && finished.seq <= at) return finished.data.outcome;
+  if (itemAt(approvals, at)?.type === "approval.requested") return "waiting";
+  return by(at, started) ? "running" : "queued";
 }

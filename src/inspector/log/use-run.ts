@@ -23,7 +23,10 @@ export function useRun(id: string): LiveRun {
   const hasEnded = loaded.log?.events.at(-1)?.type === "run.ended";
   const summary = useFetched<RunSummary>(runPath(id, "summary"), { everyMs: hasEnded ? undefined : 1000 });
 
+  const exists = summary.value !== undefined;
+
   useEffect(() => {
+    if (!exists) return;
     const left = new AbortController();
     let redraw: ReturnType<typeof setTimeout> | undefined;
     let hasTurned = false;
@@ -50,7 +53,7 @@ export function useRun(id: string): LiveRun {
       left.abort();
       clearTimeout(redraw);
     };
-  }, [id]);
+  }, [id, exists]);
 
   return { summary: summary.value, log: loaded.log, error: summary.error ?? loaded.error };
 }

@@ -1,6 +1,5 @@
 import type { VNode } from "preact";
-import { inert } from "../../inert.js";
-import { oneLine } from "../../text.js";
+import { inert, oneLine } from "../../text.js";
 import { runPath } from "../api.js";
 import { number, span } from "../format.js";
 import { type Entry, endOf } from "../log/entries.js";

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
-import { inert } from "../../inert.js";
 import type { RunSummary } from "../../state/result.js";
-import { oneLine, plural } from "../../text.js";
+import { inert, oneLine, plural } from "../../text.js";
 import { type ApiError, runPath } from "../api.js";
 import { ago, number } from "../format.js";
 import type { RunLog } from "../log/log.js";
@@ -79,10 +78,10 @@ export function RunPage({ id, place: { query, adjust } }: { id: string; place: P
         <Controls run={run} at={by(at, log.outcome) ? undefined : at} />
       </header>
       <Trouble error={error} />
+      <Scrubber {...position} isFollowing={isFollowing} />
       <div class="needs">
         <Needs run={run} />
       </div>
-      <Scrubber {...position} isFollowing={isFollowing} />
       <div class="panes">
         <Machines {...position} chosen={query.chart} choose={(chart) => adjust({ chart })} />
         <section class="pane list" aria-label="Timeline">

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
-import { inert } from "../../inert.js";
 import type { RunSummary } from "../../state/result.js";
-import { oneLine, plural } from "../../text.js";
+import { inert, oneLine, plural } from "../../text.js";
 import { runPath, withQuery } from "../api.js";
 import { ago } from "../format.js";
 import { useFetched } from "../hooks.js";
@@ -30,7 +29,7 @@ const FILTERS = {
 
 function Waiting(): VNode | null {
   const { value } = useFetched<Page>(withQuery("/runs", { status: "waiting" }), { everyMs: POLL_MS });
-  const runs = value?.runs ?? [];
+  const runs = value?.runs.filter(({ waitingFor }) => waitingFor.some(({ kind }) => kind !== "child")) ?? [];
   useTitle(runs.length > 0 ? `(${runs.length}) Runs` : "Runs");
   if (runs.length === 0) return null;
   return (

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import type { HistoryEntry, SkillDetails, SkillSummary } from "../../engine/learning/catalogue.js";
-import { inert } from "../../inert.js";
-import { oneLine, shellQuote } from "../../text.js";
+import { inert, oneLine, shellQuote } from "../../text.js";
 import { runPath, withQuery } from "../api.js";
 import { ago, number } from "../format.js";
 import { useFetched } from "../hooks.js";

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { inert } from "../../inert.js";
 import type { RunSummary } from "../../state/result.js";
 import type { Wait } from "../../state/waiting.js";
+import { inert } from "../../text.js";
 import { post, runPath } from "../api.js";
 import { useSending } from "../hooks.js";
 import { Fields, type Parent, Trouble } from "./basics.js";
@@ -13,13 +13,16 @@ export function control(id: string, verb: string, body: object = {}): Promise<Ru
   return post(runPath(id, verb), { ...body, by: "inspector" });
 }
 
-const DECISIONS = ["approval", "unknown", "fallback"];
+const DECISIONS = ["approval", "unknown", "fallback", "client"];
 
 function titleOf({ kind, tool }: Wait): string {
   const titles: Record<string, string> = {
-    approval: `Run ${tool}?`,
+    approval: `This ${tool} call needs approval`,
     unknown: `A crash hid what became of this ${tool} call. Run it again?`,
     fallback: "Start afresh, without the skill?",
+    client: `The caller is to run this ${tool} call`,
+    child: "A sub-agent is at work",
+    delivery: "The result is not delivered yet",
     budget: "The budget is spent",
     provider: "The provider does not answer",
     interrupted: "No process drives this run",
@@ -30,12 +33,17 @@ function titleOf({ kind, tool }: Wait): string {
 
 function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNode {
   const { busy, error, send } = useSending();
-  const [asking, setAsking] = useState(false);
+  const [asking, setAsking] = useState<"deny" | "result" | "budget">();
   const isDecision = DECISIONS.includes(wait.kind);
   // Naming the call keeps a late click from landing on one that nobody has seen.
   const call = wait.callId ?? wait.kind;
-  const close = (): void => setAsking(false);
-  const act = (): void => send(() => (isDecision ? control(id, "approve", { call }) : control(id, "resume")));
+  const close = (): void => setAsking(undefined);
+  const act = ({ detail: clicks }: MouseEvent): void => {
+    if (wait.kind === "budget" || wait.kind === "client")
+      setAsking(wait.kind === "client" ? "result" : "budget");
+    // The second half of a double click could meet the next call's button.
+    else if (clicks <= 1) send(() => (isDecision ? control(id, "approve", { call }) : control(id, "resume")));
+  };
   const budget = wait.message?.includes("--max-cost") ? "maxCost" : "tokenBudget";
   return (
     <section class="need">
@@ -45,26 +53,32 @@ function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNod
           {children}
         </header>
         {wait.message && <p>{inert(wait.message)}</p>}
-        {wait.until && <p>It asked to be tried again after {new Date(wait.until).toLocaleString()}.</p>}
+        {wait.runId && <a href={`#${runPath(wait.runId)}`}>Open its run</a>}
+        {Boolean(wait.until) && <p>The next try is due at {new Date(wait.until ?? 0).toLocaleString()}.</p>}
         {wait.input && <Fields of={wait.input} whole />}
         <Trouble error={error} />
       </div>
-      <div class="buttons">
+      <div class="buttons" hidden={wait.kind === "child"}>
         {isDecision && (
-          <button type="button" onClick={() => setAsking(true)}>
+          <button type="button" onClick={() => setAsking("deny")}>
             Deny…
           </button>
         )}
-        <button
-          type="button"
-          class="primary"
-          aria-busy={busy}
-          onClick={wait.kind === "budget" ? () => setAsking(true) : act}
-        >
-          {isDecision ? "Approve" : "Resume"}
+        <button type="button" class="primary" aria-busy={busy} onClick={act}>
+          {wait.kind === "client" ? "Give its result…" : isDecision ? "Approve" : "Resume"}
         </button>
       </div>
-      {asking && isDecision && (
+      {asking === "result" && (
+        <Dialog
+          title="The call's result"
+          confirm="Send"
+          close={close}
+          submit={(fields) => control(id, "approve", { call, ...fields })}
+        >
+          <Field name="result" label="Result" hint="The model sees it as the tool's output." long required />
+        </Dialog>
+      )}
+      {asking === "deny" && (
         <Dialog
           title="Deny this"
           confirm="Deny"
@@ -75,7 +89,7 @@ function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNod
           <Field name="reason" label="Reason" hint="The model sees it, and goes on from there." long />
         </Dialog>
       )}
-      {asking && !isDecision && (
+      {asking === "budget" && (
         <Dialog
           title="Raise the budget"
           confirm="Resume"
@@ -104,7 +118,7 @@ export function Needs({ run, children }: { run: RunSummary } & Parent): VNode {
   return (
     <>
       {waits.map((wait: Wait) => (
-        <Need key={wait.callId ?? wait.kind} id={run.id} wait={wait}>
+        <Need key={wait.callId ?? wait.runId ?? wait.kind} id={run.id} wait={wait}>
           {children}
         </Need>
       ))}

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { inert } from "../../inert.js";
+import { inert } from "../../text.js";
 import { number } from "../format.js";
 
 const SHOWN_LINES = 400;

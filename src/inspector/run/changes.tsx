@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import type { FileDiff } from "../../engine/files-at.js";
-import { inert } from "../../inert.js";
-import { plural } from "../../text.js";
+import { inert, plural } from "../../text.js";
 import { runPath } from "../api.js";
 import { toneOf } from "../format.js";
 import { useFetched } from "../hooks.js";

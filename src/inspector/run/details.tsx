@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { RunEvent } from "../../events/index.js";
-import { inert } from "../../inert.js";
+import { inert } from "../../text.js";
 import { json } from "../format.js";
 import { by, itemAt } from "../log/search.js";
 import { Facts, Fields, Fold, Section, Status, Text } from "../parts/basics.js";

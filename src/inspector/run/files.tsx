@@ -1,8 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { FileEntry } from "../../engine/files-at.js";
-import { inert } from "../../inert.js";
-import { plural } from "../../text.js";
+import { inert, plural } from "../../text.js";
 import { runPath } from "../api.js";
 import { number } from "../format.js";
 import { useFetched } from "../hooks.js";

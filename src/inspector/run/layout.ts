@@ -26,17 +26,17 @@ export interface Layout {
 
 const CHAR_WIDTH = 6.8;
 const CORNER = 7;
+const PANE_SHAPE = 1.25;
 
 const OPTIONS = {
   "elk.algorithm": "layered",
-  "elk.direction": "DOWN",
   "elk.padding": "[top=8,left=18,bottom=8,right=10]",
   "elk.spacing.nodeNode": "14",
   "elk.spacing.edgeEdge": "7",
   "elk.spacing.edgeNode": "10",
-  "elk.layered.spacing.nodeNodeBetweenLayers": "20",
-  "elk.layered.spacing.edgeNodeBetweenLayers": "11",
-  "elk.layered.spacing.edgeEdgeBetweenLayers": "6",
+  "elk.layered.spacing.nodeNodeBetweenLayers": "24",
+  "elk.layered.spacing.edgeNodeBetweenLayers": "17",
+  "elk.layered.spacing.edgeEdgeBetweenLayers": "8",
   // Loops are cut where they lead back towards the initial state, so the chart reads from the top.
   "elk.layered.cycleBreaking.strategy": "DEPTH_FIRST",
   "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX",
@@ -58,7 +58,7 @@ function pathOf({ sections: [section] = [] }: ElkExtendedEdge): string {
   return parts.join("");
 }
 
-async function compute({ states, transitions }: ChartGraph): Promise<Layout> {
+async function compute({ states, transitions }: ChartGraph, direction: string): Promise<Layout> {
   const { default: Elk } = await import("elkjs/lib/elk.bundled.js");
   const moving = transitions.filter(({ source, target }) => target !== null && target !== source);
   const groups = Map.groupBy(moving, ({ source, target }) => edgeId(source ?? ANY, target ?? ""));
@@ -69,7 +69,7 @@ async function compute({ states, transitions }: ChartGraph): Promise<Layout> {
   const initial = states.find((state) => state.initial)?.name;
   const root: ElkNode = {
     id: "(chart)",
-    layoutOptions: OPTIONS,
+    layoutOptions: { ...OPTIONS, "elk.direction": direction },
     children: names.map((id) => ({
       id,
       width: Math.round(id.length * CHAR_WIDTH + 22),
@@ -95,12 +95,19 @@ async function compute({ states, transitions }: ChartGraph): Promise<Layout> {
   };
 }
 
+/** The pane is a little taller than it is wide. Of two directions, this takes the one that it can show larger. */
+async function bestFit(graph: ChartGraph): Promise<Layout> {
+  const [down, right] = [await compute(graph, "DOWN"), await compute(graph, "RIGHT")];
+  const room = ({ width, height }: Layout): number => Math.max(width, height / PANE_SHAPE);
+  return room(down) <= room(right) ? down : right;
+}
+
 const layouts = new Map<string, Promise<Layout>>();
 
 /** Runs of one version share their machines, so each is laid out once. */
 export function layoutOf(graph: ChartGraph): Promise<Layout> {
   const key = JSON.stringify(graph);
-  const layout = layouts.get(key) ?? compute(graph);
+  const layout = layouts.get(key) ?? bestFit(graph);
   layouts.set(key, layout);
   layout.catch(() => layouts.delete(key));
   return layout;

@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { inert } from "../../inert.js";
-import { isRecord, oneLine, plural } from "../../text.js";
+import { inert, isRecord, oneLine, plural } from "../../text.js";
 import { runPath } from "../api.js";
 import { json } from "../format.js";
 import { useFetched } from "../hooks.js";

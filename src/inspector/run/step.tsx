@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { RunEvent } from "../../events/index.js";
-import { inert } from "../../inert.js";
+import { inert } from "../../text.js";
 import { runPath } from "../api.js";
 import { number, span } from "../format.js";
 import { useFetched } from "../hooks.js";
@@ -36,7 +36,11 @@ function Output({
   );
 }
 
-function Decision({ event }: { event: NonNullable<Call["decided"]> }): VNode {
+function Decision({ event }: { event: Call["approvals"][number] }): VNode | null {
+  if (event.type === "approval.requested")
+    return event.data.kind === "permission" ? (
+      <Fields of={{ "asks for": event.data.tool, ...event.data.input }} />
+    ) : null;
   const told = event.type === "approval.granted" ? "Approved" : "Denied";
   const edited = event.type === "approval.granted" ? event.data.arguments : undefined;
   return (
@@ -51,7 +55,7 @@ function Decision({ event }: { event: NonNullable<Call["decided"]> }): VNode {
 }
 
 function CallDetail({ log, at, call }: Position & { call: Call }): VNode {
-  const [decided, started, finished] = [by(at, call.decided), by(at, call.started), by(at, call.finished)];
+  const [started, finished] = [by(at, call.started), by(at, call.finished)];
   const aside = (
     <>
       {started && finished && <small>{span(finished.at - started.at)}</small>}
@@ -61,7 +65,7 @@ function CallDetail({ log, at, call }: Position & { call: Call }): VNode {
   return (
     <Section title={call.name} aside={aside}>
       <Fields of={call.broken === undefined ? call.arguments : { "invalid arguments": call.broken }} />
-      {decided && <Decision event={decided} />}
+      {call.approvals.map((event) => event.seq <= at && <Decision key={event.seq} event={event} />)}
       {finished && <Output id={log.id} result={finished.data} />}
       {started && finished?.data.after && <Changes log={log} after={started.seq} at={finished.seq} />}
     </Section>
@@ -78,7 +82,9 @@ export function StepDetail({ step, ...position }: Position & { step: Step }): VN
   const part = (tokens: number | undefined, what: string): string =>
     tokens ? ` (${number(tokens)} ${what})` : "";
   const facts = {
-    Model: inert(model ?? step.requests.findLast(({ seq }) => seq <= at)?.data.model ?? ""),
+    Model: inert(
+      model ?? step.attempt?.data.model ?? step.requests.findLast(({ seq }) => seq <= at)?.data.model ?? "",
+    ),
     "Tokens in": usage && number(usage.inputTokens) + part(usage.cachedTokens, "cached"),
     "Tokens out": usage && number(usage.outputTokens) + part(usage.reasoningTokens, "reasoning"),
     Tokens: reply && !usage ? "not reported" : undefined,
@@ -102,9 +108,10 @@ export function StepDetail({ step, ...position }: Position & { step: Step }): VN
           </Fold>
         )}
         {text && <Text text={text} prose />}
-        {!reply && <p class="note">The model has not replied yet.</p>}
+        {!reply && !step.attempt && <p class="note">The model has not replied yet.</p>}
       </Section>
-      {reply && step.calls.map((call) => <CallDetail key={call.id} {...position} call={call} />)}
+      {(reply || step.attempt) &&
+        step.calls.map((call) => <CallDetail key={call.id} {...position} call={call} />)}
       {verified && (
         <Section title="Verification" aside={<Status status={verified.data.passed ? "ok" : "failed"} />}>
           {verified.data.output && <Text text={verified.data.output} />}

@@ -1,8 +1,7 @@
 import type { VNode } from "preact";
-import { inert } from "../../inert.js";
 import { answerOf } from "../../state/answer.js";
 import { describeCall, describeEvent } from "../../state/describe.js";
-import { oneLine } from "../../text.js";
+import { inert, oneLine } from "../../text.js";
 import { number, span, type Tone, toneOf } from "../format.js";
 import { type Entry, endOf } from "../log/entries.js";
 import { by, indexAt } from "../log/search.js";

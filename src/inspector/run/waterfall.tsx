@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { inert } from "../../inert.js";
+import { inert } from "../../text.js";
 import { percent, span } from "../format.js";
 import { indexAt } from "../log/search.js";
 import { SPAN_KINDS, type Span, type SpanKind } from "../log/spans.js";

@@ -2,10 +2,11 @@ import { z } from "zod";
 import type { Run } from "../../engine/run.js";
 import { newRunId } from "../../engine/start.js";
 import { jsonObject } from "../../events/shapes.js";
+import { changeableOptions } from "../options.js";
 import { evolutionOf, expectAllowed, expectWithinRoots, forkFolder } from "../policy.js";
 import { type Call, type Route, route } from "../route.js";
 import { runSummary, seq } from "../schemas.js";
-import { accepted, changeableOptions } from "./runs.js";
+import { accepted } from "./runs.js";
 
 const by = z.string().min(1).max(200).default("api").describe("Who decides, for the log.");
 const call = z.string().optional().describe("The call's id. The default is every call that waits now.");
@@ -51,6 +52,7 @@ export const controlRoutes: Route[] = [
       call,
       always: z.boolean().optional().describe("Also approve this tool for the rest of the run."),
       arguments: jsonObject.optional().describe("Run the call with these arguments instead."),
+      result: z.unknown().optional().describe("What came of running a client tool."),
       by,
     }),
     ({ engine, id, input }) => engine.approve(id, input),

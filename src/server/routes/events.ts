@@ -3,8 +3,9 @@ import { expectRun } from "../../engine/catalogue.js";
 import { runHandle } from "../../engine/run.js";
 import { RefoldError } from "../../errors.js";
 import type { RunEvent } from "../../events/index.js";
+import { decode } from "../../events/stored.js";
 import { noSuchEvent } from "../../state/replay.js";
-import { lastSeq } from "../../store/events.js";
+import { lastSeq, readEvent } from "../../store/events.js";
 import { type Route, route } from "../route.js";
 import { afterEvent, runEvent } from "../schemas.js";
 
@@ -62,6 +63,9 @@ export const eventsRoute: Route = route({
     if (after > last) throw noSuchEvent(after, last);
     // This is what tells an EventSource to stop coming back.
     if (ended && after === last) return new Response(null, { status: 204 });
+    // An event that cannot be read ends a stream, and only here can the client be told why.
+    const next = await readEvent(runtime.store, id, after + 1);
+    if (next) decode(next);
     const headers = { "content-type": "text/event-stream", "x-accel-buffering": "no" };
     // No one would read the stream of a HEAD, and so no one would end it.
     if (request.method === "HEAD") return new Response(null, { headers });

@@ -8,6 +8,12 @@ import { definitionsOf } from "../../state/charts.js";
 import { type Route, route } from "../route.js";
 import { atEvent, nothing } from "../schemas.js";
 
+/**
+ * Late in a long run a request takes seconds to rebuild.
+ * They take turns, so that those which a scrubber has left behind can be skipped.
+ */
+let folding: Promise<unknown> = Promise.resolve();
+
 export const historyRoutes: Route[] = [
   route({
     name: "showRequest",
@@ -16,9 +22,11 @@ export const historyRoutes: Route[] = [
     summary: "The latest request to the model up to an event, as it was sent.",
     input: atEvent,
     output: z.object({ request: z.unknown() }),
-    async handle({ runtime, id, input }) {
+    async handle({ runtime, id, input, request: { signal } }) {
       await expectRun(runtime.store, id);
-      return { request: await sentRequest(runtime, id, input.at) };
+      const turn = folding.then(() => (signal.aborted ? null : sentRequest(runtime, id, input.at)));
+      folding = turn.catch(() => {});
+      return { request: await turn };
     },
   }),
   route({

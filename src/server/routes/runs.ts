@@ -3,35 +3,14 @@ import { expectRun } from "../../engine/catalogue.js";
 import { isRunId } from "../../engine/load.js";
 import { type Run, showRun } from "../../engine/run.js";
 import type { Runtime } from "../../engine/runtime.js";
+import { resolveSession } from "../../engine/sessions/resolve.js";
 import { messageOf } from "../../errors.js";
-import { runOptions } from "../../events/settings.js";
 import type { RunSummary } from "../../state/result.js";
 import { readRun } from "../../store/runs.js";
+import { startingOptions } from "../options.js";
 import { evolutionOf, expectAllowed, expectWithinRoots, workspaceOf } from "../policy.js";
 import { type Route, route, type Site } from "../route.js";
 import { atEvent, nothing, PAGE_LENGTH, page, pageOf, runResult, runStatus, runSummary } from "../schemas.js";
-
-/** A list of what is let in, so that an option added to the engine stays out until it is judged safe. */
-export const changeableOptions = runOptions.pick({
-  maxIterations: true,
-  timeout: true,
-  tokenBudget: true,
-  maxCost: true,
-  onUnknown: true,
-  onSkillFailure: true,
-  analyze: true,
-  model: true,
-  yes: true,
-});
-
-const startingOptions = runOptions.pick({
-  workspace: true,
-  instructions: true,
-  completion: true,
-  outputSchema: true,
-  keepSkills: true,
-  verify: true,
-});
 
 async function summaryNow({ store }: Runtime, id: string): Promise<RunSummary> {
   // Asked before and after, so that a run which ends or is taken up meanwhile is not called interrupted.
@@ -53,21 +32,19 @@ export const runRoutes: Route[] = [
     method: "post",
     path: "/v1/runs",
     summary: "Start a run. It answers once the run is stored, and does not wait for the work.",
-    input: z.strictObject({
-      task: z.string(),
-      id: z.string().optional().describe("The same id and task again give the same run."),
-      context: z.unknown().optional().describe("JSON that reaches tools and never the model."),
-      ...startingOptions.shape,
-      ...changeableOptions.shape,
-    }),
+    input: startingOptions,
     output: runSummary,
     async handle(call) {
       const { engine, runtime, policy, input } = call;
       expectAllowed(runtime, policy, input);
-      const workspace = workspaceOf(policy, input.workspace);
-      if (isRunId(input.id) && (await readRun(runtime.store, input.id)))
-        await expectWithinRoots(runtime, policy, input.id);
-      const imposed = { workspace, skills: policy.skillsFor(workspace), evolution: evolutionOf(runtime) };
+      const session = await resolveSession(runtime.store, input);
+      // A start can resume the run with its id, and steer or cancel those of its session.
+      for (const id of [input.id, ...(session?.queue.map(({ run }) => run) ?? [])])
+        if (isRunId(id) && (await readRun(runtime.store, id))) await expectWithinRoots(runtime, policy, id);
+      const agent = runtime.agents[input.agentId ?? session?.agentId ?? ""];
+      const workspace = workspaceOf(policy, input.workspace ?? agent?.workspace);
+      const skills = agent?.skills ?? policy.skillsFor(workspace);
+      const imposed = { workspace, skills, evolution: evolutionOf(runtime) };
       return accepted(call, await engine.start({ ...input, ...imposed }));
     },
   }),

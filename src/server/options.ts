@@ -1,0 +1,75 @@
+/** Lists of what is let in, so that an option added to the engine stays out until it is judged safe. */
+import { z } from "zod";
+import { messageOptions } from "../engine/options.js";
+import { runOptions } from "../events/settings.js";
+
+/** Only how to sample. Other fields could name another model or, through a gateway, another server. */
+const streamParams = z
+  .strictObject({
+    temperature: z.number(),
+    top_p: z.number(),
+    top_k: z.number().int(),
+    frequency_penalty: z.number(),
+    presence_penalty: z.number(),
+    seed: z.number().int(),
+    max_tokens: z.number().int().positive(),
+    max_completion_tokens: z.number().int().positive(),
+    stop: z.union([z.string(), z.array(z.string())]),
+  })
+  .partial();
+
+export const changeableOptions = runOptions
+  .pick({
+    maxIterations: true,
+    timeout: true,
+    tokenBudget: true,
+    maxCost: true,
+    onUnknown: true,
+    onSkillFailure: true,
+    analyze: true,
+    thinking: true,
+    verbose: true,
+    model: true,
+    yes: true,
+  })
+  .extend({ streamParams: streamParams.optional().describe("Sampling fields of each request.") });
+
+const fixedOptions = runOptions.pick({
+  workspace: true,
+  instructions: true,
+  extraSystemPrompt: true,
+  promptMode: true,
+  bootstrapContext: true,
+  completion: true,
+  outputSchema: true,
+  keepSkills: true,
+  disableTools: true,
+  clientTools: true,
+  verify: true,
+});
+
+const ofTheMessage = messageOptions.pick({
+  sessionKey: true,
+  sessionId: true,
+  to: true,
+  agentId: true,
+  queue: true,
+  lane: true,
+  thinkingOnce: true,
+  images: true,
+  history: true,
+  channel: true,
+  spawnedBy: true,
+  inputProvenance: true,
+  deliver: true,
+  senderIsOwner: true,
+});
+
+export const startingOptions = z.strictObject({
+  task: z.string(),
+  id: z.string().optional().describe("The same id and task again give the same run."),
+  context: z.unknown().optional().describe("JSON that reaches tools and never the model."),
+  ...fixedOptions.shape,
+  ...changeableOptions.shape,
+  ...ofTheMessage.shape,
+});

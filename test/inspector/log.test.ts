@@ -1,0 +1,58 @@
+import { expect, test } from "vitest";
+import { RunLog } from "../../src/inspector/log/log.js";
+import { chartGraph } from "../../src/state/chart-graph.js";
+import { CHARTS } from "../../src/state/charts.js";
+import { call, done, eventsOf, testEngine } from "../support/engine.js";
+import { folder, until } from "../support/files.js";
+import { modelServer } from "../support/model-server.js";
+
+async function logOf(run) {
+  const log = new RunLog(
+    run.id,
+    Object.values(CHARTS).map(({ config }) => chartGraph(config)),
+  );
+  for (const event of await eventsOf(run)) log.add(event);
+  return log;
+}
+
+test("a retry, a fallback, a wait and a crash each show where they happened, and a fork is no crash", async () => {
+  const busy = { status: 503, headers: { "retry-after-ms": "1" } };
+  const replies = [busy, busy, call("shell", { command: "true" }), undefined];
+  const server = await modelServer(({ count }) => (count < replies.length ? replies[count] : done()));
+  const options = { model: "a", fallback: ["b"], maxAttempts: 2, baseUrl: server.baseUrl };
+  const [dying, engine] = [await testEngine(options), await testEngine(options)];
+  await (await dying.start({ id: "r", task: "Go.", workspace: folder() })).result();
+  await dying.approve("r");
+  await until(() => server.requests.length === 4);
+  await dying.crash();
+  const run = await engine.resume("r");
+  const { usage } = await run.result();
+
+  const log = await logOf(run);
+  const { all: spans, totals, now } = log.spans;
+  expect(spans.map(({ kind }) => kind).join(" ")).toBe(
+    "files retry retry retry model wait tool model down model",
+  );
+  expect(spans[4].label).toBe("b (fallback)");
+  for (const [index, span] of spans.entries())
+    expect(span.from).toBeGreaterThanOrEqual(spans[index - 1]?.to ?? 0);
+  expect([...totals.values()].reduce((sum, ms) => sum + ms)).toBeLessThanOrEqual(now);
+  expect(log.entries.map((entry) => entry.title ?? entry.kind)).toEqual([
+    ...["Task", "Attempt failed", "Attempt failed", "turn", "call"],
+    ...["turn", "Crashed or stopped", "Outcome: success"],
+  ]);
+  expect(log.spentAt(log.events.length)).toMatchObject({
+    input: usage.inputTokens,
+    output: usage.outputTokens,
+  });
+
+  // Each turn has a model-call machine of its own, so the second does not show the first one's path.
+  const [first, second] = log.steps.all.map(({ reply }) => log.machines[2].trailAt(reply));
+  expect([...first.visited].sort()).toEqual(["attempting", "backingOff", "nextModel", "replied"]);
+  expect([...second.taken]).toEqual([["attempting>replied", 1]]);
+
+  const at = log.steps.all[0].calls[0].finished.seq;
+  const fork = await engine.fork("r", { at, message: "Again.", workspace: folder() });
+  await fork.result();
+  expect((await logOf(fork)).marks.map(({ kind }) => kind)).toEqual(["retry", "retry", "wait", "fork"]);
+});
