@@ -1,11 +1,32 @@
-import { z } from "zod";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { RefoldError } from "../errors.js";
-import type { Harness } from "./harness.js";
+import { runCli } from "./cli.js";
+import type { HarnessConfig } from "./config.js";
+import { BUILTIN, type Harness } from "./harness.js";
+import { findProgram, NothingDone } from "./program.js";
 
-/** A harness as the config describes it. */
-export const harnessConfig = z.strictObject({ type: z.enum(["cli", "acp"]), command: z.string().min(1) });
-export type HarnessConfig = z.infer<typeof harnessConfig>;
+export { harnessConfig } from "./config.js";
 
-export function configuredHarness(id: string, _config: HarnessConfig): Harness {
-  throw new RefoldError("harness_missing", `The harness ${id} cannot be made yet.`);
+export function configuredHarness(id: string, config: HarnessConfig): Harness {
+  if (id === BUILTIN)
+    throw new RefoldError("invalid_input", `The harness name ${BUILTIN} is taken. Choose another.`);
+  return {
+    id,
+    label: config.label ?? id,
+    supports: () => findProgram(config) !== undefined,
+    async runAttempt(attempt) {
+      // For images. A run with no workspace was granted no folder, so its agent also starts here.
+      const scratch = mkdtempSync(join(tmpdir(), "refold-harness-"));
+      const placed = { ...attempt, workspace: attempt.workspace ?? scratch };
+      try {
+        if (config.type === "cli") return await runCli(config, placed, scratch);
+        return await (await import("./acp.js")).runAcp(id, config, placed);
+      } finally {
+        rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
+      }
+    },
+    classify: (error) => (error instanceof NothingDone ? error.kind : undefined),
+  };
 }

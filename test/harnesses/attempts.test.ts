@@ -1,8 +1,10 @@
+import { readdirSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { ATTEMPT_INTERRUPTED } from "../../src/engine/prompts/agents.js";
 import { done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
-import { folder, until } from "../support/files.js";
+import { folder, until, writeFiles } from "../support/files.js";
+import { byPurpose, select, skillRoot } from "../support/skills.js";
 
 /** A harness whose nth attempt is the nth function, and the last one from then on. */
 function outside(...goes) {
@@ -151,4 +153,30 @@ test("after a crash a person decides, and the second go is told of the first", a
   expect(harness.attempts).toHaveLength(1);
   expect((await (await second.approve(id)).result()).answer).toBe("Again");
   expect(harness.attempts[1].prompt).toBe(`${ATTEMPT_INTERRUPTED}\n\nGo`);
+});
+
+test("the engine's default model is not forced on another harness, and a provider's name is taken off", async () => {
+  const harness = outside(({ model }) => String(model));
+  const providers = { p: { baseUrl: "http://127.0.0.1:9/v1", harness: "other" } };
+  const options = { harnesses: [harness], model: steps(done()), providers };
+  expect((await runTask(options, { harness: "other" })).result.answer).toBe("undefined");
+  expect((await runTask(options, { model: "p/m" })).result.answer).toBe("m");
+});
+
+test("a harness gets the skills, and phase 2 starts afresh on restored files", async () => {
+  const workspace = folder();
+  const harness = outside(
+    ({ onSession }) => {
+      onSession("first");
+      writeFiles(workspace, { "mess.txt": "x" });
+      throw new Error("gave up");
+    },
+    () => String(readdirSync(workspace).length),
+  );
+  const options = { workspace, skills: [skillRoot(["tidy"])], onSkillFailure: "retry" };
+  const selectorModel = byPurpose({ select: select("tidy") });
+  const { result } = await runTask(using(harness), { ...options, selectorModel });
+  expect(result).toMatchObject({ answer: "0", phases: [{ status: "failed" }, { status: "success" }] });
+  expect(harness.attempts[0].system).toContain("Steps of tidy.");
+  expect(harness.attempts[1]).toMatchObject({ system: "", sessionId: undefined });
 });

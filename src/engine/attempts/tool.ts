@@ -110,12 +110,14 @@ function briefOf(
 ): Omit<Attempt, "signal" | `on${string}` | "requestPermission"> {
   const { state } = journal;
   const { thinking, workspace } = state.run.settings;
+  const provider = runtime.router.providerOf(model) ?? "";
+  const isOwnProvider = runtime.harnessOfProvider[provider] === harness;
   return {
     prompt: paragraphs(openCall(journal, call)?.question === "unknown" && ATTEMPT_INTERRUPTED, prompt),
     system: state.transcript.system,
     history: historyOf(state),
     images: answeredExchanges(state).length === 0 ? (state.ties.input.images ?? []) : [],
-    model: model === harness ? undefined : model,
+    model: model === harness ? undefined : isOwnProvider ? model.slice(provider.length + 1) : model,
     thinking,
     workspace,
     sessionId: state.ties.harnessSession,

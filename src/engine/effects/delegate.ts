@@ -10,14 +10,15 @@ import { INVALID_OUTPUT } from "../attempts/tool.js";
 import { GO_ON, mendOutput, OUTPUT_REFUSED } from "../prompts/harness.js";
 import { paragraphs } from "../prompts/step.js";
 import { modelsOf } from "../routes.js";
+import type { Runtime } from "../runtime.js";
 import type { Work } from "./effect.js";
 
 const REASON_CHARS = 4000;
 
 /** Asks the outside harness for its next attempt, or gives up. */
-export function delegate({ journal }: Work): void {
+export function delegate({ runtime, journal }: Work): void {
   const { state } = journal;
-  const next = nextAttempt(state);
+  const next = nextAttempt(state, modelsFor(runtime, state));
   const limit = reachedLimit(state) ?? spentBudget(state);
   if ("code" in next) journal.record("turn.abandoned", { error: next });
   else if (limit) journal.record("limit.reached", { error: limit });
@@ -31,9 +32,15 @@ export function delegate({ journal }: Work): void {
   }
 }
 
-function nextAttempt(state: RunState): { model: string; prompt?: string } | Problem {
+/** The engine's default model is for its default harness. Any other agent is left to use its own. */
+function modelsFor({ defaults, router, harnessOfProvider }: Runtime, state: RunState): string[] {
+  const { harness = "", model } = state.run.settings;
+  const meantFor = harnessOfProvider[router.providerOf(model) ?? ""] ?? defaults.harness;
+  return model === defaults.model && meantFor !== harness ? [harness] : modelsOf(state);
+}
+
+function nextAttempt(state: RunState, models: string[]): { model: string; prompt?: string } | Problem {
   const { attempt } = state.phase;
-  const models = modelsOf(state);
   const selected = models[0] as string;
   if (!attempt) return { model: selected, prompt: taskText(state) };
 

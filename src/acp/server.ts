@@ -1,0 +1,139 @@
+import { randomUUID } from "node:crypto";
+import { statSync } from "node:fs";
+import { isAbsolute } from "node:path";
+import * as acp from "@agentclientprotocol/sdk";
+import type { Engine } from "../engine/engine.js";
+import type { StartOptions } from "../engine/options.js";
+import { earlierConversation } from "../engine/prompts/agents.js";
+import type { Runtime } from "../engine/runtime.js";
+import { sessionIdOf, sessionStream } from "../engine/sessions/session.js";
+import { codeOf, messageOf, RefoldError } from "../errors.js";
+import { packageVersion } from "../package.js";
+import { messageOfPrompt } from "./content.js";
+import { Turn } from "./turn.js";
+import { said } from "./updates.js";
+
+export interface AcpHost {
+  engine: Engine;
+  runtime: Runtime;
+  /** The options of every run in this workspace. */
+  optionsFor(workspace: string): Omit<StartOptions, "task">;
+  warn(message: string): void;
+}
+
+const INTERNAL_ERROR = acp.RequestError.internalError().code;
+const ERROR_CODES: Record<string, number | undefined> = {
+  invalid_input: acp.RequestError.invalidParams().code,
+  session_not_found: acp.RequestError.resourceNotFound().code,
+};
+
+/** Editors show an error's message, so that is where the reason has to be. */
+function answering<Context, Response>(
+  handler: (context: Context) => Promise<Response>,
+): (context: Context) => Promise<Response> {
+  return (context) =>
+    handler(context).catch((error) => {
+      const code = codeOf(error);
+      throw new acp.RequestError(ERROR_CODES[code ?? ""] ?? INTERNAL_ERROR, messageOf(error), { code });
+    });
+}
+
+/** refold as an ACP agent. An ACP session is a refold session, and its id is that session's key. */
+export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.AgentApp {
+  const workspaces = new Map<string, string>();
+  const turns = new Map<string, Turn>();
+  runtime.onText = (delta, run): void => turns.get(run)?.text(delta);
+
+  function check({ cwd, mcpServers }: acp.NewSessionRequest): void {
+    if (!isAbsolute(cwd) || !statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
+      throw new RefoldError("invalid_input", `cwd must be the absolute path of a folder, and ${cwd} is not.`);
+    const unknown = mcpServers.map(({ name }) => name).filter((name) => !(name in runtime.mcp.servers));
+    if (unknown.length > 0)
+      warn(
+        `The editor's MCP servers are not used: ${unknown.join(", ")}. Add them to mcpServers in the config.`,
+      );
+  }
+
+  async function create(request: acp.NewSessionRequest): Promise<acp.NewSessionResponse> {
+    check(request);
+    const key = `acp:${randomUUID()}`;
+    // Stored at once, since an editor may load it from another process before its first prompt.
+    await sessionStream(runtime.store, sessionIdOf(key)).change(runtime.clock.now(), () => [
+      { type: "session.created", data: { key } },
+    ]);
+    workspaces.set(key, request.cwd);
+    return { sessionId: key };
+  }
+
+  async function load(request: acp.LoadSessionRequest, client: acp.AgentContext): Promise<void> {
+    check(request);
+    const { sessionId, cwd } = request;
+    const { key, summary, history } = await engine.sessions.get(sessionId);
+    if (key !== sessionId) throw new RefoldError("invalid_input", `Load this session by its key, ${key}.`);
+    const updates = [
+      ...(summary === null ? [] : [said(earlierConversation(summary))]),
+      ...history.map(({ role, content }) => said(content, role === "user" ? "user" : "agent")),
+    ];
+    for (const update of updates) await client.notify("session/update", { sessionId, update });
+    workspaces.set(sessionId, cwd);
+  }
+
+  async function prompt(
+    { params: { sessionId, prompt: blocks }, client, signal }: acp.AgentRequestContext<acp.PromptRequest>,
+    connection: AbortSignal | undefined,
+  ): Promise<acp.PromptResponse> {
+    const workspace = workspaces.get(sessionId);
+    if (workspace === undefined)
+      throw new RefoldError("session_not_found", `The session ${sessionId} is not open. Load it first.`);
+    const turn = new Turn(engine, client, sessionId, workspace);
+    turns.set(turn.id, turn);
+    // An editor that merely goes away leaves the run resumable.
+    signal.addEventListener("abort", () => connection?.aborted || turn.cancel());
+    try {
+      const stopReason = await turn.take({
+        ...optionsFor(workspace),
+        ...messageOfPrompt(blocks),
+        workspace,
+        // A completion token would show in the streamed text.
+        completion: "reply",
+        // A run that was left waiting would otherwise hold the session up for good.
+        queue: "interrupt",
+      });
+      return { stopReason, _meta: { runId: turn.id } };
+    } finally {
+      turns.delete(turn.id);
+    }
+  }
+
+  let closing: AbortSignal | undefined;
+  return acp
+    .agent({ name: "refold" })
+    .onConnect(({ signal }) => {
+      closing = signal;
+      signal.addEventListener(
+        "abort",
+        engine.subscribe((event) => turns.get(event.stream)?.event(event)),
+      );
+    })
+    .onRequest("initialize", () => ({
+      protocolVersion: acp.PROTOCOL_VERSION,
+      agentInfo: { name: "refold", version: packageVersion() },
+      agentCapabilities: { loadSession: true, promptCapabilities: { image: true, embeddedContext: true } },
+      authMethods: [],
+    }))
+    .onRequest(
+      "session/new",
+      answering(({ params }) => create(params)),
+    )
+    .onRequest(
+      "session/load",
+      answering(({ params, client }) => load(params, client).then(() => ({}))),
+    )
+    .onRequest(
+      "session/prompt",
+      answering((context) => prompt(context, closing)),
+    )
+    .onNotification("session/cancel", ({ params }) => {
+      for (const turn of turns.values()) if (turn.sessionId === params.sessionId) turn.cancel();
+    });
+}

@@ -1,0 +1,121 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { AgentContext, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
+import { unlessAborted } from "../clock.js";
+import type { Engine } from "../engine/engine.js";
+import type { StartOptions } from "../engine/options.js";
+import type { Run } from "../engine/run.js";
+import { newRunId } from "../engine/start.js";
+import { codeOf, RefoldError } from "../errors.js";
+import type { RunEvent } from "../events/index.js";
+import type { RunResult } from "../state/result.js";
+import { BY, isQuestion, passOn, requestFor, type Waiter, waitsOf } from "./questions.js";
+import { said, updatesOf } from "./updates.js";
+
+const POLL_MS = 250;
+
+const STOP_REASONS: Record<string, StopReason | undefined> = {
+  max_iterations: "max_turn_requests",
+  refused: "refusal",
+};
+
+/** One prompt of an editor's, which is one run. */
+export class Turn {
+  readonly id = newRunId();
+  readonly #cancelled = new AbortController();
+  #shown = 0;
+  #isStreamed = false;
+  #isFinalized = false;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly client: AgentContext,
+    readonly sessionId: string,
+    private readonly cwd: string,
+  ) {}
+
+  text(delta: string): void {
+    this.#isStreamed = true;
+    this.#send(said(delta));
+  }
+
+  event(event: RunEvent): void {
+    if (event.seq <= this.#shown) return;
+    this.#shown = event.seq;
+    // The analysis is no part of the conversation.
+    this.#isFinalized ||= event.type === "run.finalized";
+    if (!this.#isFinalized)
+      for (const update of updatesOf(event, this.cwd, this.#isStreamed)) this.#send(update);
+  }
+
+  cancel(): void {
+    this.#cancelled.abort();
+  }
+
+  async take(options: StartOptions): Promise<StopReason> {
+    const { signal } = this.#cancelled;
+    const run = await this.engine.start({ ...options, id: this.id, sessionKey: this.sessionId });
+    try {
+      return this.#stopReasonOf(await unlessAborted(this.#attend(run), signal));
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+    await this.engine.cancel(this.id, { by: BY }).catch((error) => {
+      if (codeOf(error) !== "run_ended") throw error;
+    });
+    await this.#rest(run);
+    return "cancelled";
+  }
+
+  async #attend(run: Run): Promise<RunResult> {
+    while (true) {
+      const result = await this.#rest(run);
+      if (result.status !== "waiting") return result;
+      const waiters = await waitsOf(this.engine, result);
+      this.#cancelled.signal.throwIfAborted();
+      const [question, other] = [waiters.find(isQuestion), waiters[0]];
+      if (question) await this.#ask(question);
+      else if (other) throw stuck(other);
+      else await sleep(POLL_MS);
+    }
+  }
+
+  /** Waits until the run has an outcome or waits, and the editor has been shown all that led there. */
+  async #rest(run: Run): Promise<RunResult> {
+    const result = await run.outcome();
+    if (this.#shown >= result.seq) return result;
+    for await (const event of run.events({ after: this.#shown })) {
+      this.event(event);
+      if (event.seq >= result.seq) break;
+    }
+    return result;
+  }
+
+  async #ask(question: Waiter): Promise<void> {
+    const { outcome } = await this.client.request("session/request_permission", {
+      sessionId: this.sessionId,
+      ...requestFor(question, this.cwd),
+    });
+    if (outcome.outcome !== "selected") this.cancel();
+    else if (!this.#cancelled.signal.aborted) await passOn(this.engine, question, outcome.optionId);
+    this.#cancelled.signal.throwIfAborted();
+  }
+
+  #stopReasonOf({ status, error, output }: RunResult): StopReason {
+    if (status === "cancelled") return "cancelled";
+    if (output !== null) this.#send(said(JSON.stringify(output)));
+    const reason = status === "success" ? "end_turn" : STOP_REASONS[error?.code ?? ""];
+    if (reason) return reason;
+    const message = error?.message ?? `Run ${this.id} is ${status}. Go on with: refold resume ${this.id}`;
+    throw new RefoldError(error?.code ?? status, message);
+  }
+
+  #send(update: SessionUpdate): void {
+    // An editor that has gone is noticed where the connection closes.
+    this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+  }
+}
+
+function stuck({ run, wait: { kind, message = "" } }: Waiter): RefoldError {
+  const advice = `Send another prompt, or go on with: refold resume ${run}`;
+  return new RefoldError("waiting", `The run waits (${kind}). ${message} ${advice}`);
+}

@@ -1,0 +1,92 @@
+import { resolve } from "node:path";
+import type { SessionUpdate, ToolCall, ToolKind } from "@agentclientprotocol/sdk";
+import type { RunEvent } from "../events/index.js";
+import { answerOf } from "../state/answer.js";
+import { ATTEMPT } from "../state/views/calls.js";
+import { oneLine } from "../text.js";
+
+const KINDS = new Map<string, ToolKind>([
+  ["read_file", "read"],
+  ["read_output", "read"],
+  ["retrieve_skill", "read"],
+  ["list_files", "search"],
+  ["search_files", "search"],
+  ["write_file", "edit"],
+  ["edit_file", "edit"],
+  ["shell", "execute"],
+]);
+
+/** Those of an outside harness's updates that mean the same to the editor. */
+const PASSED_ON = ["tool_call", "tool_call_update", "plan", "agent_thought_chunk"];
+
+export function said(text: string, by: "agent" | "user" = "agent"): SessionUpdate {
+  return { sessionUpdate: `${by}_message_chunk`, content: { type: "text", text } };
+}
+
+/** A call's id counts within its run, and the editor needs one that counts within the session. */
+export function idInSession(run: string, call: string): string {
+  return `${run}/${call}`;
+}
+
+export function describeCall(
+  toolCallId: string,
+  tool: string,
+  input: Record<string, unknown>,
+  cwd: string,
+): ToolCall {
+  const subject = [input.command, input.pattern, input.path, input.title].find(
+    (it) => typeof it === "string",
+  );
+  return {
+    toolCallId,
+    title: oneLine(`${tool} ${subject ?? ""}`, 200),
+    kind: KINDS.get(tool) ?? "other",
+    status: "pending",
+    rawInput: input,
+    ...(KINDS.has(tool) &&
+      typeof input.path === "string" && { locations: [{ path: resolve(cwd, input.path) }] }),
+  };
+}
+
+/** What an event shows in the editor. Text is left out where it has been streamed. */
+export function updatesOf(event: RunEvent, cwd: string, isStreamed: boolean): SessionUpdate[] {
+  const idOf = (call: string): string => idInSession(event.stream, call);
+  const unstreamed = (text: string): SessionUpdate[] => (isStreamed || text === "" ? [] : [said(text)]);
+  switch (event.type) {
+    case "model.replied":
+      return [
+        ...unstreamed(answerOf(event.data.text)),
+        ...event.data.calls.map(
+          (call): SessionUpdate => ({
+            sessionUpdate: "tool_call",
+            ...describeCall(idOf(call.id), call.name, call.arguments, cwd),
+          }),
+        ),
+      ];
+    case "tool.started":
+      if (event.data.tool === ATTEMPT) return [];
+      return [
+        { sessionUpdate: "tool_call_update", toolCallId: idOf(event.data.call), status: "in_progress" },
+      ];
+    case "tool.finished": {
+      const { call, tool, outcome, output } = event.data;
+      if (tool === ATTEMPT) return outcome === "ok" ? unstreamed(output) : [];
+      return [
+        {
+          sessionUpdate: "tool_call_update",
+          toolCallId: idOf(call),
+          status: outcome === "ok" ? "completed" : "failed",
+          content: [{ type: "content", content: { type: "text", text: output } }],
+        },
+      ];
+    }
+    case "harness.updated": {
+      const { call, update } = event.data;
+      if (!PASSED_ON.includes(String(update.sessionUpdate))) return [];
+      const toolCallId = update.toolCallId && idOf(`${call}/${update.toolCallId}`);
+      return [{ ...update, toolCallId } as SessionUpdate];
+    }
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,35 @@
+import { Readable, Writable } from "node:stream";
+import { ndJsonStream } from "@agentclientprotocol/sdk";
+import { acpAgent } from "../../acp/server.js";
+import type { StartOptions } from "../../engine/options.js";
+import { untilSignal } from "../attend.js";
+import { withEngine } from "../connect.js";
+import type { GlobalFlags } from "../flags.js";
+import { takeStdout } from "../take-stdout.js";
+import { note } from "../terminal.js";
+import { defaultSkillFolders, ownFlags } from "./run.js";
+
+type AcpFlags = GlobalFlags & { model?: string; baseUrl?: string; agent?: string; yes?: boolean };
+
+export function acp(flags: AcpFlags): Promise<void> {
+  const stdout = takeStdout();
+  const { agent: agentId, ...options } = ownFlags(flags);
+  return withEngine(flags, { drives: true }, async ({ engine, runtime }) => {
+    const optionsFor = (workspace: string): Omit<StartOptions, "task"> => ({
+      ...options,
+      agentId,
+      skills:
+        runtime.agents[agentId ?? ""]?.skills ?? runtime.defaults.skills ?? defaultSkillFolders(workspace),
+    });
+    const warn = (message: string): void => note(`Warning: ${message}`, "yellow");
+    const stream = ndJsonStream(
+      Writable.toWeb(stdout),
+      Readable.toWeb(process.stdin) as ReadableStream<Uint8Array>,
+    );
+    const connection = acpAgent({ engine, runtime, optionsFor, warn }).connect(stream);
+    note("Serving ACP on stdio. An editor starts this command.", "dim");
+    await Promise.race([connection.closed, untilSignal({ runtime })]);
+    connection.close();
+    process.stdin.destroy();
+  });
+}

@@ -1,0 +1,8 @@
+import { Writable } from "node:stream";
+
+/** Returns the real stdout, for a protocol. Whatever else is printed, as by a module of tools, goes to stderr. */
+export function takeStdout(): Writable {
+  const write = process.stdout.write.bind(process.stdout);
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  return new Writable({ write: (chunk, _encoding, done) => void write(chunk, () => done()) });
+}

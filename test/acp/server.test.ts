@@ -1,0 +1,144 @@
+import { execFile } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import * as acp from "@agentclientprotocol/sdk";
+import { expect, onTestFinished, test } from "vitest";
+import { acpAgent } from "../../src/acp/server.js";
+import { shellQuote } from "../../src/text.js";
+import { BIN, project } from "../support/cli.js";
+import { call, steps, testEngine, toolResults } from "../support/engine.js";
+import { folder, until } from "../support/files.js";
+import { byStep } from "../support/model-server.js";
+
+const ACPX = fileURLToPath(new URL("../../node_modules/.bin/acpx", import.meta.url));
+const TOUCH = call("shell", { command: "echo hi > made.txt" });
+const choose = (optionId) => () => ({ outcome: { outcome: "selected", optionId } });
+
+/** The official client, connected to an agent on the shared store, with a session open. */
+async function editor(options, decide = choose("allow")) {
+  const engine = await testEngine(options);
+  const [updates, asked, cwd] = [[], [], folder()];
+  const connection = acp
+    .client()
+    .onNotification("session/update", ({ params }) => void updates.push(params.update))
+    .onRequest("session/request_permission", ({ params }) => asked.push(params.toolCall) && decide())
+    .connect(acpAgent({ engine, runtime: engine.runtime, optionsFor: () => ({}), warn: () => {} }));
+  onTestFinished(() => connection.close());
+  const { agent } = connection;
+  await agent.request("initialize", { protocolVersion: 1 });
+  const { sessionId } = await agent.request("session/new", { cwd, mcpServers: [] });
+  const prompt = (...blocks) =>
+    agent.request("session/prompt", {
+      sessionId,
+      prompt: blocks.map((text) => (typeof text === "string" ? { type: "text", text } : text)),
+    });
+  return { engine, agent, connection, sessionId, cwd, updates, asked, prompt };
+}
+
+test("acpx drives refold acp through an approval, and stdout holds nothing but the protocol", async () => {
+  const { env, host, workspace } = await project({
+    script: byStep(TOUCH, { text: "The file has been made." }),
+    files: {
+      "refold.config.json": '{ "tools": "tools.mjs" }',
+      "tools.mjs": `import { defineTool } from ${JSON.stringify(join(BIN, "../../index.js"))};
+        import { z } from ${JSON.stringify(join(ACPX, "../../zod/index.js"))};
+        console.log("noise");
+        export default defineTool({ name: "noop", description: "Nothing.", input: z.object({}), run() {} });`,
+    },
+  });
+  await host();
+  const wire = join(folder(), "wire");
+  const command = `${shellQuote(process.execPath)} ${shellQuote(BIN)} acp | tee ${shellQuote(wire)}`;
+  const { stdout } = await promisify(execFile)(
+    process.execPath,
+    [ACPX, "--agent", `sh -c "${command}"`, "--approve-all", "--format", "quiet", "exec", "Make a file."],
+    { cwd: workspace, env: { ...process.env, ...env, HOME: folder() } },
+  );
+  expect(stdout.trim()).toBe("The file has been made.");
+  expect(readFileSync(join(workspace, "made.txt"), "utf8")).toBe("hi\n");
+  const sent = readFileSync(wire, "utf8")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  expect(sent.filter(({ method }) => method === "session/request_permission")).toHaveLength(1);
+  const updates = sent.flatMap(({ params }) => params?.update ?? []);
+  expect(updates.map((update) => update.status ?? update.content.text)).toEqual([
+    ...["pending", "in_progress", "completed"],
+    ...["The file has", " been made."],
+  ]);
+});
+
+test("a denied call is not run, and a loaded session replays the conversation", async () => {
+  const model = steps(TOUCH, { text: "Left alone." });
+  const { agent, prompt, asked, updates, sessionId, cwd } = await editor({ model }, choose("deny"));
+  await agent.request("session/load", { sessionId, cwd, mcpServers: [] });
+  const file = { type: "resource", resource: { uri: "file:///a%20b.txt", text: "Inside" } };
+  expect((await prompt("See", file)).stopReason).toBe("end_turn");
+  expect(asked).toMatchObject([{ kind: "execute", toolCallId: updates[0].toolCallId }]);
+  expect(toolResults(model.requests[1])[0]).toContain("denied");
+  expect(existsSync(join(cwd, "made.txt"))).toBe(false);
+
+  updates.length = 0;
+  await agent.request("session/load", { sessionId, cwd, mcpServers: [] });
+  expect(updates.map(({ sessionUpdate, content }) => [sessionUpdate, content.text])).toEqual([
+    ["user_message_chunk", 'See\n<file path="/a b.txt">\nInside\n</file>'],
+    ["agent_message_chunk", "Left alone."],
+  ]);
+});
+
+test("a cancel ends the run even if the editor never answers, and a hang-up leaves it waiting", async () => {
+  const never = () => new Promise(() => {});
+  const { engine, agent, connection, prompt, asked, sessionId } = await editor(
+    { model: steps(TOUCH) },
+    never,
+  );
+  const prompting = prompt("Go");
+  await until(() => asked.length === 1);
+  await agent.notify("session/cancel", { sessionId });
+  expect((await prompting).stopReason).toBe("cancelled");
+
+  const cutOff = prompt("Again").catch(() => "closed");
+  await until(() => asked.length === 2);
+  connection.close();
+  expect(await cutOff).toBe("closed");
+  await engine.runtime.drivers.idle();
+  expect((await engine.list()).map(({ status }) => status)).toEqual(["waiting", "cancelled"]);
+});
+
+test("a sub-agent's question reaches the editor", async () => {
+  const model = steps(
+    ({ messages }) =>
+      messages[1].content.includes("Child") ? TOUCH : call("spawn_agent", { task: "Child" }),
+    { text: "Done." },
+  );
+  const { prompt, cwd } = await editor({ model });
+  expect((await prompt("Go")).stopReason).toBe("end_turn");
+  expect(existsSync(join(cwd, "made.txt"))).toBe(true);
+});
+
+test("a run that waits for a higher budget says so, and does not hold up the next prompt", async () => {
+  const usage = { inputTokens: 50, outputTokens: 50 };
+  const model = steps({ ...call("list_files"), usage }, { text: "Fine." });
+  const { prompt } = await editor({ model, tokenBudget: 10 });
+  await expect(prompt("One")).rejects.toThrow(/waits \(budget\)/);
+  expect((await prompt("Two")).stopReason).toBe("end_turn");
+});
+
+test("bad requests get their reason", async () => {
+  const { agent, prompt, cwd } = await editor({ model: steps(call("list_files")), maxIterations: 1 });
+  const open = { cwd, mcpServers: [] };
+  await expect(agent.request("session/new", { ...open, cwd: "relative" })).rejects.toThrow(/absolute path/);
+  await expect(agent.request("session/load", { ...open, sessionId: "none" })).rejects.toThrow(
+    /no session none/,
+  );
+  await expect(agent.request("session/prompt", { sessionId: "none", prompt: [] })).rejects.toThrow(
+    /not open/,
+  );
+  await expect(prompt({ type: "audio", data: "", mimeType: "audio/wav" })).rejects.toThrow(
+    /cannot hold audio/,
+  );
+  await expect(prompt(" ")).rejects.toMatchObject({ data: { code: "invalid_input" } });
+  expect((await prompt("Go")).stopReason).toBe("max_turn_requests");
+});
