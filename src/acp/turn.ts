@@ -25,6 +25,7 @@ export class Turn {
   #shown = 0;
   #isStreamed = false;
   #isFinalized = false;
+  #isInHistory = false;
 
   constructor(
     private readonly engine: Engine,
@@ -41,6 +42,7 @@ export class Turn {
   event(event: RunEvent): void {
     if (event.seq <= this.#shown) return;
     this.#shown = event.seq;
+    this.#isInHistory ||= event.type === "run.delivered";
     // The analysis is no part of the conversation.
     this.#isFinalized ||= event.type === "run.finalized";
     if (!this.#isFinalized)
@@ -82,10 +84,12 @@ export class Turn {
   /** Waits until the run has an outcome or waits, and the editor has been shown all that led there. */
   async #rest(run: Run): Promise<RunResult> {
     const result = await run.outcome();
-    if (this.#shown >= result.seq) return result;
+    // An editor may hang up at once, so the answer waits until the session has it.
+    const isShown = (): boolean => this.#shown >= result.seq && this.#isFinalized === this.#isInHistory;
+    if (isShown()) return result;
     for await (const event of run.events({ after: this.#shown })) {
       this.event(event);
-      if (event.seq >= result.seq) break;
+      if (isShown()) break;
     }
     return result;
   }

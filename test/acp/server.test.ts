@@ -120,7 +120,9 @@ test("a sub-agent's question reaches the editor", async () => {
 
 test("a run that waits for a higher budget says so, and does not hold up the next prompt", async () => {
   const usage = { inputTokens: 50, outputTokens: 50 };
-  const model = steps({ ...call("list_files"), usage }, { text: "Fine." });
+  const model = steps(({ messages }) =>
+    messages.some(({ content }) => content === "Two") ? { text: "Fine." } : { ...call("list_files"), usage },
+  );
   const { prompt } = await editor({ model, tokenBudget: 10 });
   await expect(prompt("One")).rejects.toThrow(/waits \(budget\)/);
   expect((await prompt("Two")).stopReason).toBe("end_turn");
