@@ -149,10 +149,10 @@ class Trace {
 
   #start(operation: string, subject: string, own: Attributes): Span {
     const { trace, SpanKind } = this.api;
-    const { stream } = this.journal;
+    const { stream, state } = this.journal;
     const attributes = {
       "gen_ai.operation.name": operation,
-      "gen_ai.conversation.id": stream,
+      "gen_ai.conversation.id": state.ties.session?.id ?? stream,
       "refold.run.id": stream,
       ...own,
     };

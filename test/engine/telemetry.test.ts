@@ -1,0 +1,97 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { context, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
+import {
+  BasicTracerProvider,
+  InMemorySpanExporter,
+  SimpleSpanProcessor,
+} from "@opentelemetry/sdk-trace-base";
+import { beforeEach, expect, test } from "vitest";
+import { z } from "zod";
+import { defineTool } from "../../src/index.js";
+import { call, done, steps, testEngine } from "../support/engine.js";
+import { until } from "../support/files.js";
+import { modelServer } from "../support/model-server.js";
+
+const exporter = new InMemorySpanExporter();
+const storage = new AsyncLocalStorage();
+trace.setGlobalTracerProvider(
+  new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }),
+);
+context.setGlobalContextManager({
+  active: () => storage.getStore() ?? ROOT_CONTEXT,
+  with: (active, work) => storage.run(active, work),
+});
+beforeEach(() => exporter.reset());
+
+const tool = (run, more) =>
+  defineTool({ name: "pay", description: "Pay", input: z.object({ to: z.string() }), run, ...more });
+const names = () => exporter.getFinishedSpans().map(({ name }) => name);
+
+test("a run, its model turns and its calls are spans by the GenAI conventions, with none of their text", async () => {
+  const replies = [
+    { status: 500, headers: { "retry-after-ms": "1" } },
+    call("pay", { to: "private" }),
+    done("private"),
+  ];
+  const server = await modelServer(({ count }) => replies[count]);
+  const pay = tool(() => {
+    trace.getTracer("app").startSpan("bank").end();
+    throw new Error("private");
+  });
+  const engine = await testEngine({ model: "m", baseUrl: server.baseUrl, tools: [pay] });
+  const run = await engine.start({ task: "A private task." });
+  await run.result();
+
+  expect(names()).toEqual(["chat m", "chat m", "bank", "execute_tool pay", "chat m", "invoke_agent refold"]);
+  const spans = exporter.getFinishedSpans();
+  const [failed, turn, , paid, , agent] = spans;
+  const parents = [agent, agent, paid, agent, agent, undefined].map((span) => span?.spanContext().spanId);
+  expect(spans.map((span) => span.parentSpanContext?.spanId)).toEqual(parents);
+  expect(failed).toMatchObject({
+    status: { code: SpanStatusCode.ERROR },
+    attributes: { "error.type": "server" },
+  });
+  expect(turn.kind).toBe(SpanKind.CLIENT);
+  expect(turn.attributes).toMatchObject({
+    "gen_ai.operation.name": "chat",
+    "gen_ai.provider.name": "openai",
+    "gen_ai.request.model": "m",
+    "gen_ai.conversation.id": run.id,
+    "gen_ai.response.finish_reasons": ["tool_calls"],
+    "gen_ai.usage.input_tokens": 100,
+    "gen_ai.usage.output_tokens": 10,
+  });
+  expect(paid).toMatchObject({
+    status: { code: SpanStatusCode.ERROR },
+    attributes: { "gen_ai.tool.name": "pay", "gen_ai.tool.call.id": "call00001" },
+  });
+  expect(agent).toMatchObject({
+    status: { code: SpanStatusCode.UNSET },
+    attributes: { "refold.run.status": "success" },
+  });
+  expect(JSON.stringify(spans.map(({ attributes }) => attributes))).not.toContain("private");
+
+  exporter.reset();
+  await engine.replay(run.id);
+  await (await engine.resume(run.id)).result();
+  expect(names()).toEqual([]);
+});
+
+test("a resume has spans only for what it does itself", async () => {
+  let runs = 0;
+  const pay = tool(() => (++runs === 1 ? new Promise(() => {}) : "ok"), { effect: "read" });
+  const options = { model: steps(call("pay", { to: "x" }), done()), tools: [pay] };
+  const first = await testEngine(options);
+  const { id } = await first.start({ task: "Go." });
+  await until(() => runs === 1);
+  await first.crash();
+  expect(exporter.getFinishedSpans().map(({ attributes }) => attributes["error.type"])).toEqual([
+    undefined,
+    "interrupted",
+    undefined,
+  ]);
+
+  exporter.reset();
+  await (await (await testEngine(options)).resume(id)).result();
+  expect(names()).toEqual(["execute_tool pay", `chat ${options.model.name}`, "invoke_agent refold"]);
+});
