@@ -12,7 +12,7 @@ import { Journal } from "./journal.js";
 import { loadRun } from "./load.js";
 import { takeItem } from "./mailbox.js";
 import { nextNotice } from "./notices.js";
-import { bringWorkspace } from "./relocate.js";
+import { bringWorkspace, checkMovable } from "./relocate.js";
 import { decide, type Request } from "./requests.js";
 import type { Runtime } from "./runtime.js";
 import { adaptToEngine, checkDrivable } from "./settings.js";
@@ -68,6 +68,7 @@ export class Drivers {
       const isAway = work !== "none" && !here && (await isForWorkers(runtime, id, journal.state));
       const drives = work === "all" && !isAway;
       if (drives && !hasEnded(journal.state)) checkDrivable(runtime, journal.state);
+      if (drives) await checkMovable(runtime, journal.state);
 
       // Nothing follows a run's last event, not even for mail that has to be turned away.
       const claims =

@@ -1,11 +1,9 @@
 import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { join, relative } from "node:path";
-import { RefoldError } from "../errors.js";
 import type { Settings } from "../events/settings.js";
 import { sha256 } from "../events/stored.js";
 import type { RunState } from "../state/fold.js";
-import { hasEnded } from "../state/next.js";
 import { look } from "../workspace/disk.js";
 import { isWithin, realPath } from "../workspace/paths.js";
 import { identityOf } from "../workspace/tree.js";
@@ -38,21 +36,4 @@ export function isElsewhere(runtime: Runtime, { run: { settings } }: RunState): 
   const { workspace, workspaceId } = settings;
   if (!runtime.store.backend.fleet || workspace === undefined) return false;
   return workspaceId === undefined || markOf(runtime, workspace) !== workspaceId;
-}
-
-export function needsFiles(state: RunState): boolean {
-  const { run, calls } = state;
-  if (hasEnded(state)) return false;
-  if (run.outcome) return run.settings.analyze && state.files.latest !== null;
-  return !run.stop || calls.open.some((call) => call.started) || state.phase.verification !== null;
-}
-
-/** Throws if the run's files are neither here nor in the store. A stop goes on without them. */
-export function checkMovable(runtime: Runtime, state: RunState): void {
-  const { run, files } = state;
-  if (files.latest || run.stop || !needsFiles(state) || !isElsewhere(runtime, state)) return;
-  throw new RefoldError(
-    "workspace_missing",
-    `Run ${run.id} has no snapshot of ${run.settings.workspace} to rebuild it from. ${files.failure?.reason ?? ""} Start a worker on the machine that has that folder. The run is unchanged.`,
-  );
 }

@@ -1,15 +1,16 @@
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { basename, join, relative } from "node:path";
-import { codeOf } from "../errors.js";
+import { basename, dirname, join, relative } from "node:path";
+import { codeOf, RefoldError } from "../errors.js";
 import type { RunState } from "../state/fold.js";
 import { hasEnded } from "../state/next.js";
 import type { Fleet } from "../store/backend.js";
+import { readContent } from "../store/content.js";
 import { removeAll } from "../workspace/aside.js";
 import { look } from "../workspace/disk.js";
 import { isWithin, realPath } from "../workspace/paths.js";
 import type { Journal } from "./journal.js";
 import { loadRun } from "./load.js";
-import { isElsewhere, needsFiles, placedAt } from "./placement.js";
+import { isElsewhere, placedAt } from "./placement.js";
 import { workspaceMoved } from "./prompts/relocate.js";
 import type { Runtime } from "./runtime.js";
 import { withFiles } from "./time-travel/checkout.js";
@@ -28,21 +29,48 @@ function unfinishedWrites(state: RunState): string[] {
   ];
 }
 
+function mustMove(runtime: Runtime, state: RunState): boolean {
+  const { run, calls, phase } = state;
+  if (hasEnded(state) || !isElsewhere(runtime, state)) return false;
+  if (run.outcome) return run.settings.analyze;
+  return !run.stop || calls.open.some((call) => call.started) || phase.verification !== null;
+}
+
+/** An export without `--files` names snapshots that it does not hold. */
+async function hasSnapshot({ store }: Runtime, { files }: RunState): Promise<boolean> {
+  return files.latest !== null && (await readContent(store, files.latest)) !== undefined;
+}
+
+/** Throws if the run's files are neither here nor in the store. A run that only has to end does without. */
+export async function checkMovable(runtime: Runtime, state: RunState): Promise<void> {
+  const { run, files } = state;
+  if (run.stop || run.outcome || !mustMove(runtime, state) || (await hasSnapshot(runtime, state))) return;
+  const why = files.latest
+    ? "It was imported without --files."
+    : (files.failure?.reason ?? "It has taken none.");
+  throw new RefoldError(
+    "workspace_missing",
+    `Run ${run.id} has no snapshot to rebuild ${run.settings.workspace} from. ${why} Start a worker on the machine that has that folder. The run is unchanged.`,
+  );
+}
+
 /** Rebuilds a workspace that is elsewhere, as of the last event. Each move gets a new folder, which no old command can reach. */
 export async function bringWorkspace(runtime: Runtime, journal: Journal): Promise<void> {
   const { state, stream } = journal;
   const { fleet } = runtime.store.backend;
-  if (!fleet || !needsFiles(state) || !isElsewhere(runtime, state)) return;
+  if (!fleet || !mustMove(runtime, state)) return;
+  await checkMovable(runtime, state);
   // The claim goes first, so that the files cannot move on while they are fetched.
   await journal.commit();
   const { workspace: old = "", movedFrom = old, skills } = state.run.settings;
   mkdirSync(fleet.workspaces, { recursive: true, mode: 0o700 });
   const site = realPath(mkdtempSync(join(fleet.workspaces, "run-")));
   writeFileSync(join(site, OWNER_FILE), stream);
-  const folder = join(site, "files", basename(movedFrom));
-  mkdirSync(join(site, "files"));
-  if (!state.files.latest) mkdirSync(folder, { recursive: true });
-  const { unstored = [] } = state.files.latest
+  const folder = join(site, "files", basename(movedFrom) || "workspace");
+  mkdirSync(dirname(folder));
+  const canRebuild = await hasSnapshot(runtime, state);
+  if (!canRebuild) mkdirSync(folder);
+  const { unstored = [] } = canRebuild
     ? await withFiles(runtime, stream, state, folder, async (written) => written)
     : {};
 

@@ -13,7 +13,7 @@ import { realPath } from "../workspace/paths.js";
 import { chooseHarness } from "./harnesses.js";
 import type { Journal } from "./journal.js";
 import type { resumeOptions, startOptions } from "./options.js";
-import { checkMovable, placedAt } from "./placement.js";
+import { placedAt } from "./placement.js";
 import type { Runtime } from "./runtime.js";
 import { RESERVED_TOOL_NAMES } from "./toolbox.js";
 
@@ -144,8 +144,7 @@ export function adaptToEngine(runtime: Runtime, journal: Journal): void {
     journal.record("settings.changed", { changes: { endpoint }, by: "engine" });
 }
 
-export function checkDrivable(runtime: Runtime, state: RunState): void {
-  const { run } = state;
+export function checkDrivable(runtime: Runtime, { run }: RunState): void {
   const { tools, providers, workspace, harness } = run.settings;
   // All that is left of a finalized run can do without them.
   if (run.outcome || run.stop) return;
@@ -165,8 +164,8 @@ export function checkDrivable(runtime: Runtime, state: RunState): void {
   if (harness !== undefined && !runtime.harnesses.has(harness)) {
     throw lacks("harness_missing", `the harness ${harness}`, "Resume it with the --config that defines it.");
   }
-  if (runtime.store.backend.fleet) checkMovable(runtime, state);
-  else if (workspace !== undefined && !isFolder(workspace)) {
+  // On a shared store, a folder that is not here is rebuilt.
+  if (!runtime.store.backend.fleet && workspace !== undefined && !isFolder(workspace)) {
     throw lacks(
       "workspace_missing",
       `its workspace, ${workspace}`,

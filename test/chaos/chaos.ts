@@ -190,7 +190,7 @@ const figures = {
   "idempotent effects twice": twice(/lookup/),
   "unknown outcomes": count("tool.finished", ({ outcome }) => outcome === "unknown"),
   "workspaces rebuilt": count("settings.changed", ({ changes }) => changes.workspace),
-  "stale drivers fenced off": lines.filter(({ message }) => /taken over|given up/.test(message)).length,
+  "stale drivers fenced off": lines.filter(({ message }) => message === "run taken over").length,
   "takeover, outside the outage": takeovers.length
     ? `median ${takeovers[takeovers.length >> 1]} s, longest ${takeovers.at(-1)} s, of ${takeovers.length}`
     : "none",

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { importFile } from "../../src/engine/archive/import.js";
 import { project } from "../support/cli.js";
 import { storedEvents } from "../support/commits.js";
 import { call, done } from "../support/engine.js";
@@ -128,11 +129,17 @@ describeWithPostgres("worker processes", (postgres) => {
     const embedded = await host({ model: "m", baseUrl: server.baseUrl });
     const { id, status } = await (await embedded.start({ task: "Copy.", workspace })).result();
     expect(status).toBe("waiting");
-    writeFileSync(join(root, "all.jsonl"), (await refold("export", "--all")).stdout);
-    expect((await refold("import", join(root, "all.jsonl"), "--store", url)).code).toBe(0);
+    const [bare, whole] = [join(root, "bare.jsonl"), join(root, "whole.jsonl")];
+    writeFileSync(bare, (await refold("export", "--all")).stdout);
+    writeFileSync(whole, (await refold("export", "--all", "--files")).stdout);
     rmSync(workspace, { recursive: true });
+    mkdirSync(workspace);
 
-    const client = await (await machine(url)).work();
+    const client = await machine(url);
+    await importFile(client.runtime.store, bare);
+    await expect(client.approve(id)).rejects.toThrow(/imported without --files/);
+    expect((await refold("import", whole, "--store", url)).code).toBe(0);
+    await client.work();
     expect((await (await client.approve(id)).result()).status).toBe("success");
     expect(readFileSync(join(await client.checkout(id), "copy.txt"), "utf8")).toBe("given");
   });

@@ -12,8 +12,8 @@ import { SCHEMA, type Server, SILENCE_MS } from "./server.js";
 
 const QUEUE = "refold-runs";
 const STALLED_CHECK_MS = 1000;
-/** The log is the record, so a job leaves nothing behind. */
-const LEAVE_NOTHING = { removeOnComplete: true, removeOnFail: true };
+/** The log is the record, so a job leaves nothing behind. Its priority lets a job with none go first. */
+const JOB = { removeOnComplete: true, removeOnFail: true, priority: 1 };
 
 type Jobs = Queue<
   object,
@@ -43,19 +43,19 @@ export class RunQueue {
   /** A job that was put off comes forward, and one at work is followed by another. It makes one try. */
   async wake(id: string): Promise<void> {
     const deduplication = { id, keepLastIfActive: true, reschedule: true };
-    await (await this.#ready()).add(id, {}, { ...LEAVE_NOTHING, deduplication });
+    await (await this.#ready()).add(id, {}, { ...JOB, deduplication });
   }
 
   /** Gives a job to each run that has none and that `needsOne`. Returns those runs. */
   async fillIn(ids: string[], needsOne: (id: string) => Promise<boolean>): Promise<string[]> {
     if (ids.length === 0) return [];
     const queue = await this.#ready();
-    const jobs = await queue.getJobs(["waiting", "delayed", "active"]);
+    const jobs = await queue.getJobs(["waiting", "prioritized", "delayed", "active"]);
     const covered = new Set(jobs.map((job) => job?.name));
     const added: string[] = [];
     for (const id of ids) {
       if (covered.has(id) || !(await needsOne(id))) continue;
-      await queue.add(id, {}, { ...LEAVE_NOTHING, deduplication: { id } });
+      await queue.add(id, {}, { ...JOB, deduplication: { id } });
       added.push(id);
     }
     return added;
@@ -85,12 +85,19 @@ export class RunQueue {
       drainDelay: 1,
     };
     const worker = new Worker(QUEUE, process, options, createPostgresBackend).on("error", onError);
+    // A lost worker's jobs come back at the end of the line, and their runs must not wait for the whole backlog.
+    worker.on("stalled", (id) => this.#putFirst(id).catch(onError));
     await worker.waitUntilReady();
     return { close: () => worker.close() };
   }
 
   async close(): Promise<void> {
     await this.#queue?.then((queue) => queue.close()).catch(() => {});
+  }
+
+  async #putFirst(jobId: string): Promise<void> {
+    const job = await (await this.#ready()).getJob(jobId);
+    await job?.changePriority({ priority: 0 });
   }
 
   #connection(more: { max: number; migrate?: boolean }): PostgresConnectionOptions {
