@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { project } from "../support/cli.js";
 import { eventsOf, runTask, testEngine } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
@@ -89,4 +89,12 @@ test("the agent does not outlive a killed refold", async () => {
   const pid = await pidIn(workspace);
   child.kill("SIGKILL");
   await until(() => isDead(pid), 10_000);
+});
+
+test("refold's key reaches an agent only if the config passes it on, and is never logged", async () => {
+  vi.stubEnv("OPENAI_API_KEY", "a-key-of-this-test-0123456789");
+  onTestFinished(() => vi.unstubAllEnvs());
+  const env = { PASSED: ["$", "{OPENAI_API_KEY}"].join("") };
+  const { result } = await runTask(script('echo "<$OPENAI_API_KEY> $PASSED"', { env }));
+  expect(result.answer).toBe("<> [redacted OPENAI_API_KEY]");
 });
