@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { PermissionOption, RequestPermissionRequest } from "@agentclientprotocol/sdk";
 import type { Engine } from "../engine/engine.js";
 import { codeOf } from "../errors.js";
@@ -49,9 +48,6 @@ export function requestFor({ run, wait }: Waiter, cwd: string): Omit<RequestPerm
 
 /** Passes the editor's choice on, unless someone else has decided meanwhile. */
 export async function passOn(engine: Engine, { run, wait }: Waiter, optionId: string): Promise<void> {
-  // An outside agent's questions share one call's id, so a late answer could land on the next one.
-  const { waitingFor } = await (await engine.get(run)).show();
-  if (!waitingFor.some((open) => isDeepStrictEqual(open, wait))) return;
   const decision = { call: wait.callId, by: BY };
   try {
     if (optionId !== "allow" && optionId !== "always") await engine.deny(run, decision);

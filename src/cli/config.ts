@@ -72,11 +72,14 @@ export function loadConfig(named: string | undefined): Config {
     change: (value: Value) => Value,
   ): typeof values =>
     values && Object.fromEntries(Object.entries(values).map(([name, value]) => [name, change(value)]));
-  const { store, tools, agents, mcpServers } = config;
+  const { store, tools, agents, mcpServers, harnesses } = config;
   return {
     ...located(config),
     agents: each(agents, located),
     mcpServers: each(mcpServers, placed),
+    harnesses: each(harnesses, (harness) =>
+      harness.command.includes("/") ? { ...harness, command: path(harness.command) } : harness,
+    ),
     file,
     store: store === undefined || store === "memory" || store.includes("://") ? store : path(store),
     tools: tools && path(tools),

@@ -3,6 +3,7 @@ import { userInfo } from "node:os";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import type { RunState } from "../state/fold.js";
 import { hasEnded } from "../state/next.js";
+import { questionId } from "../state/views/calls.js";
 import { collectAnswer, post } from "../store/inbox.js";
 import { isRecord } from "../text.js";
 import { asText } from "../tools/define.js";
@@ -141,7 +142,7 @@ export async function approve(runtime: Runtime, id: string, options: ApproveOpti
 }
 
 async function checkEdit(runtime: Runtime, state: RunState, calls: string[], edited: unknown): Promise<void> {
-  const call = state.calls.open.find((open) => open.id === calls[0]);
+  const call = state.calls.open.find((open) => open.id === calls[0] || questionId(open) === calls[0]);
   if (call?.question === "permission")
     throw new RefoldError(
       "invalid_input",

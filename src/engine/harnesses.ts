@@ -3,8 +3,6 @@ import type { RunOptions } from "../events/settings.js";
 import { BUILTIN } from "../harnesses/harness.js";
 import type { Runtime } from "./runtime.js";
 
-export { attemptTool } from "./attempts/tool.js";
-
 /**
  * The harness for a new run, or undefined for the built-in one. `named` is the session's pin, the
  * run's own choice or the agent's; after those come the provider's policy and the engine's default.

@@ -6,7 +6,7 @@ import { type Settings, settings } from "../events/settings.js";
 import { jsonObject } from "../events/shapes.js";
 import { accepts, type RunState } from "../state/fold.js";
 import { hasEnded, pending } from "../state/next.js";
-import { isUndecided } from "../state/views/calls.js";
+import { isUndecided, type OpenCall, questionId } from "../state/views/calls.js";
 import { FALLBACK, isToldToWait } from "../state/waiting.js";
 import type { Runtime } from "./runtime.js";
 
@@ -77,13 +77,20 @@ export function decide({ clock }: Pick<Runtime, "clock">, state: RunState, reque
 /** The ids that `approve` and `deny` can name now. */
 export function questionsOf(state: RunState): string[] {
   if (pending(state).waitsFor === FALLBACK) return [FALLBACK];
-  return state.run.stop ? [] : state.calls.open.filter(isUndecided).map((call) => call.id);
+  return state.run.stop ? [] : state.calls.open.filter(isUndecided).map(questionId);
 }
 
-function asked(state: RunState, calls: string[]): string[] {
+/** The calls that these ids name. A call's own id stands for whatever it asks now. */
+function asked(state: RunState, named: string[]): string[] {
   const open = questionsOf(state);
+  const callOf = (id: string): OpenCall | undefined =>
+    state.calls.open.find((call) => call.id === id || questionId(call) === id);
+  const calls = named.map((id) => {
+    const call = callOf(id);
+    return call ? questionId(call) : id;
+  });
   const stray = calls.find((call) => !open.includes(call));
-  if (calls.length > 0 && stray === undefined) return calls;
+  if (calls.length > 0 && stray === undefined) return calls.map((id) => callOf(id)?.id ?? id);
   const what =
     stray === undefined ? "no decision" : `no decision on ${stray}; it may have been decided already`;
   const others = open.length > 0 ? ` It waits for one on ${open.join(", ")}.` : "";
@@ -94,18 +101,17 @@ function grantsFor(state: RunState, by: string, covers: (tool: string, call: str
   return state.calls.open
     .filter(
       (call) =>
-        questionsOf(state).includes(call.id) &&
+        questionsOf(state).includes(questionId(call)) &&
         (call.question === "approval" || call.question === "permission") &&
         covers(call.name, call.id),
     )
     .map((call) => ({ type: "approval.granted", data: { call: call.id, by } }));
 }
 
-function approve(state: RunState, { kind: _kind, calls, ...decision }: Of<"approve">): Draft[] {
+function approve(state: RunState, { kind: _kind, calls: named, ...decision }: Of<"approve">): Draft[] {
   const { by, always, result } = decision;
-  const granted = asked(state, calls).map(
-    (call): Draft => ({ type: "approval.granted", data: { call, ...decision } }),
-  );
+  const calls = asked(state, named);
+  const granted = calls.map((call): Draft => ({ type: "approval.granted", data: { call, ...decision } }));
   const clients = state.calls.open.filter((call) => calls.includes(call.id) && call.question === "client");
   if (result === undefined ? clients.length > 0 : clients.length !== 1 || calls.length > 1) {
     throw new RefoldError(

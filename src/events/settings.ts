@@ -57,7 +57,9 @@ export const runOptions = z
     harnessFallback: name.describe("The harness to use if the chosen one is missing."),
     subagents: z.union([z.literal(false), subagents]).describe("Limits on sub-agents, or false for none."),
     completion: z.enum(["token", "reply"]).describe("What makes a reply final."),
-    outputSchema: jsonObject.describe("A JSON Schema for the result's output."),
+    outputSchema: jsonObject
+      .refine((schema) => !("_zod" in schema), "takes a JSON Schema; give a zod schema as output")
+      .describe("A JSON Schema for the result's output."),
     maxIterations: atLeastOne.describe("Steps in one phase."),
     timeout: z.number().positive().describe("Seconds of driven time, after which the run ends."),
     tokenBudget: atLeastOne.describe("Tokens after which the run waits."),

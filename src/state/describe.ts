@@ -1,5 +1,5 @@
 import type { EventData, EventType, RunEvent } from "../events/index.js";
-import { duration, oneLine, plural } from "../text.js";
+import { duration, isRecord, oneLine, plural } from "../text.js";
 import { answerOf } from "./answer.js";
 import { describeCleanup } from "./views/files.js";
 
@@ -28,7 +28,13 @@ const DETAILS: { [Type in EventType]?: (data: EventData<Type>) => string } = {
   "child.reported": ({ run, text }) => `${run}: ${text}`,
   "child.finished": ({ run, status }) => `${run}: ${status}`,
   "attempt.requested": ({ harness, prompt }) => `${harness}: ${prompt}`,
-  "harness.updated": ({ update }) => String(update.text ?? update.title ?? JSON.stringify(update)),
+  "harness.updated": ({ update }) =>
+    String(
+      update.text ??
+        (isRecord(update.content) ? update.content.text : undefined) ??
+        update.title ??
+        JSON.stringify(update),
+    ),
   "tools.offered": ({ tools }) => tools.map((tool) => tool.name).join(", "),
   "warning.raised": ({ message }) => message,
   "delivery.failed": ({ message }) => message,

@@ -1,6 +1,6 @@
 import type { RunState } from "./fold.js";
 import { pending } from "./next.js";
-import { isUndecided } from "./views/calls.js";
+import { isUndecided, questionId } from "./views/calls.js";
 import type { Failure } from "./views/turn.js";
 
 /** One thing that a waiting run needs. */
@@ -28,7 +28,7 @@ const WAITS: Record<string, (state: RunState) => Wait[]> = {
   approval: ({ calls }) =>
     calls.open.filter(isUndecided).map((call) => ({
       kind: call.about ? "approval" : (call.question ?? "approval"),
-      callId: call.id,
+      callId: questionId(call),
       tool: call.name,
       input: call.arguments,
       ...(call.about && { ...call.about, live: true }),

@@ -122,3 +122,24 @@ test("a custom tool that is missing at resume is a clear error, and the run is l
   expect(await run.show()).toEqual(before);
   expect((await (await bare.cancel(run.id)).result()).toolCalls).toMatchObject([{ outcome: "cancelled" }]);
 });
+
+test("a late answer to an outside agent's question does not land on its next one", async () => {
+  const runAttempt = async ({ requestPermission }) => {
+    const answers = [
+      await requestPermission({ tool: "read", input: {} }),
+      await requestPermission({ tool: "delete", input: {} }),
+    ];
+    return { text: answers.join() };
+  };
+  const engine = await testEngine({
+    harness: "other",
+    harnesses: [{ id: "other", label: "", supports: () => true, runAttempt }],
+  });
+  const run = await engine.start({ task: "Tidy." });
+  const [first] = (await run.result()).waitingFor;
+  await engine.approve(run.id, { call: first.callId });
+  expect((await run.result()).waitingFor).toMatchObject([{ tool: "delete" }]);
+
+  await expect(engine.approve(run.id, { call: first.callId })).rejects.toMatchObject({ code: "not_waiting" });
+  expect((await (await engine.deny(run.id)).result()).answer).toBe("true,false");
+});

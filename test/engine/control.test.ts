@@ -34,6 +34,7 @@ test.each([
   [{ maxIterations: 0 }, /maxIterations/],
   [{ maxSteps: 3 }, /Unrecognized key: "maxSteps"/],
   [{ workspace: "/no/such/folder" }, /\/no\/such\/folder does not exist/],
+  [{ outputSchema: z.object({}) }, /give a zod schema as output/],
   [{ verify: "true" }, /verify needs a workspace/],
   [{ model: "named" }, /No server is known/],
   [{ baseUrl: "http://me:pw@127.0.0.1/v1" }, /no user or password/],

@@ -1,5 +1,4 @@
 import { resolve } from "node:path";
-import { Writable } from "node:stream";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { EngineOptions } from "../../engine/options.js";
 import { defaultStore } from "../../engine/runtime.js";
@@ -11,18 +10,12 @@ import { untilSignal } from "../attend.js";
 import { type Config, loadConfig } from "../config.js";
 import { withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";
+import { takeStdout } from "../take-stdout.js";
 import { note } from "../terminal.js";
 import { ownFlags } from "./run.js";
 import { rootsOf, workspaceOf } from "./skills.js";
 
 type McpFlags = GlobalFlags & Omit<EngineOptions, "store" | "inspect"> & { agent?: string };
-
-/** Returns the real stdout. Whatever else is printed, as by a module of tools, goes to stderr from now on. */
-function takeStdout(): Writable {
-  const write = process.stdout.write.bind(process.stdout);
-  process.stdout.write = process.stderr.write.bind(process.stderr);
-  return new Writable({ write: (chunk, _encoding, done) => void write(chunk, () => done()) });
-}
 
 /** The user's terminal has neither this process's folder nor its environment, so commands name both places. */
 function located(flags: McpFlags, config: Config): GlobalFlags {

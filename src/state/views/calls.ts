@@ -8,6 +8,8 @@ import { type Projection, projection } from "../projection.js";
 export interface OpenCall extends ToolCall {
   /** What a person has been asked about it. It stays after they decide. */
   question?: Question;
+  /** The event that asked for a `permission`. */
+  askedAt?: number;
   /** What an outside harness wants to do, for a `permission`. */
   about?: { tool: string; input: Record<string, unknown> };
   decision?: { granted: boolean; by: string; reason?: string; edited?: boolean; result?: string };
@@ -49,6 +51,11 @@ export function callId(number: number): string {
   return "call00000".slice(0, 9 - digits.length) + digits;
 }
 
+/** An outside agent asks many things in one call. Each has its own id, so that a late answer cannot land on the next. */
+export function questionId({ id, askedAt }: OpenCall): string {
+  return askedAt === undefined ? id : `${id}_${askedAt}`;
+}
+
 export function isUndecided(call: OpenCall): boolean {
   return call.question !== undefined && call.decision === undefined;
 }
@@ -73,10 +80,11 @@ export const calls: Projection<CallsView> = projection(initial, {
     view.count += 1;
     view.open = [{ id: call, name: ATTEMPT, arguments: input }];
   },
-  "approval.requested": (view, { data: { call, kind, tool, input } }) =>
+  "approval.requested": (view, { data: { call, kind, tool, input }, seq }) =>
     change(view, call, {
       question: kind,
       decision: undefined,
+      askedAt: kind === "permission" ? seq : undefined,
       about: kind === "permission" ? { tool, input } : undefined,
     }),
   "approval.granted": (view, { data }, before) => {
