@@ -1,5 +1,5 @@
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { basename, dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative, sep } from "node:path";
 import { codeOf, RefoldError } from "../errors.js";
 import type { RunState } from "../state/fold.js";
 import { hasEnded } from "../state/next.js";
@@ -29,9 +29,23 @@ function unfinishedWrites(state: RunState): string[] {
   ];
 }
 
+/** A rebuilt folder goes when its own run ends, so only that run and its children, which it outlasts, may use it. */
+function isBorrowed({ store: { backend } }: Runtime, { run, ties }: RunState): boolean {
+  const { workspace } = run.settings;
+  const root = backend.fleet && realPath(backend.fleet.workspaces);
+  if (root === undefined || workspace === undefined || !isWithin(root, workspace)) return false;
+  const owner = ownerOf(join(root, relative(root, workspace).split(sep)[0] ?? ""));
+  return owner === undefined || (owner !== run.id && owner !== ties.parent?.run);
+}
+
+function ownerOf(site: string): string | undefined {
+  const file = join(site, OWNER_FILE);
+  return look(file)?.size ? readFileSync(file, "utf8") : undefined;
+}
+
 function mustMove(runtime: Runtime, state: RunState): boolean {
   const { run, calls, phase } = state;
-  if (hasEnded(state) || !isElsewhere(runtime, state)) return false;
+  if (hasEnded(state) || !(isElsewhere(runtime, state) || isBorrowed(runtime, state))) return false;
   if (run.outcome) return run.settings.analyze;
   return !run.stop || calls.open.some((call) => call.started) || phase.verification !== null;
 }
@@ -78,7 +92,7 @@ export async function bringWorkspace(runtime: Runtime, journal: Journal): Promis
   const changes = { ...placedAt(runtime, folder), movedFrom, skills: skills.map(follow) };
   journal.record("settings.changed", { changes, by: "engine" });
   journal.record("warning.raised", {
-    message: `${old} is not on this machine, so the run goes on in ${folder}. Fetch its files with refold checkout.`,
+    message: `${old} cannot be used from here, so the run goes on in ${folder}. Fetch its files with refold checkout.`,
   });
   // Before its first phase the model has heard of no other folder.
   if (state.run.phases.length > 0 && !state.run.outcome && !state.run.stop)
@@ -94,9 +108,8 @@ export async function tidyWorkspaces(runtime: Runtime, fleet: Fleet): Promise<vo
   const root = realPath(fleet.workspaces);
   for (const name of look(root) ? readdirSync(root) : []) {
     const site = join(root, name);
-    const owner = join(site, OWNER_FILE);
-    if (look(owner)?.size && (await isSpent(runtime, readFileSync(owner, "utf8"), site)))
-      await removeAll(site);
+    const owner = ownerOf(site);
+    if (owner && (await isSpent(runtime, owner, site))) await removeAll(site);
   }
 }
 

@@ -2,7 +2,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { tidyWorkspaces } from "../engine/relocate.js";
 import type { Runtime } from "../engine/runtime.js";
 import { codeOf } from "../errors.js";
-import type { Release } from "../store/backend.js";
 import type { PostgresBackend } from "../store/postgres/index.js";
 import type { RunQueue } from "../store/postgres/queue.js";
 import { idsWithWork, readRun } from "../store/runs.js";
@@ -16,7 +15,7 @@ const SWEEPER = "$sweeper";
 
 /** How long a job is put off at first and at most. Whoever makes way for a run brings its job forward. */
 const PUT_OFF_MS = {
-  held: [250, 1000],
+  held: [100, 500],
   blocked: [100, 1000],
   stuck: [1000, 30_000],
   failed: [1000, 60_000],
@@ -115,7 +114,7 @@ async function work(runtime: Runtime, id: string, log: Log): Promise<keyof typeo
 
 /** Finds work that has no job: after a crash between an append and its enqueue, an import, or a timer. */
 async function sweep({ store, clock }: Runtime, queue: RunQueue, log: Log): Promise<void> {
-  const release: Release | undefined = await store.backend.tryHold(SWEEPER);
+  const release = await store.backend.tryHold(SWEEPER);
   if (!release) return;
   try {
     const ids = await idsWithWork(store, clock.now());

@@ -95,7 +95,7 @@ describeWithPostgres("worker processes", (postgres) => {
     const world = folder();
     const script = byStep(shell(`env; touch ${world}/began; ${awaitFile(`${world}/go`)}`), done());
     const { refold, server } = await project({ script, env: { REFOLD_STORE: url } });
-    const draining = worker({ REFOLD_STORE: url }, "--port", "0", "--drain", "6");
+    const draining = worker({ REFOLD_STORE: url }, "--port", "0", "--drain", "5");
     const submitted = await refold("run", "Go.", "--detach", "--yes", "--no-analyze", "--store", url);
     const { health } = await draining.ready;
     const probe = () => fetch(health).then(async (response) => [response.status, await response.json()]);

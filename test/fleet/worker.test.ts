@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { systemClock } from "../../src/clock.js";
+import { loadRun } from "../../src/engine/load.js";
 import { tidyWorkspaces } from "../../src/engine/relocate.js";
 import { defineTool } from "../../src/index.js";
 import { scriptedModel } from "../../src/models/scripted.js";
@@ -62,6 +63,23 @@ describeWithPostgres("workers", (postgres) => {
     expect(said(model.requests.at(-1))).toContain(second.runtime.store.backend.fleet.workspaces);
     expect((await (await stranger.cancel(other.id)).result()).status).toBe("cancelled");
     expect((await client.replay(run.id)).status).toBe("success");
+  });
+
+  test("give a run that goes on from an ended one a folder that tidying leaves alone", async () => {
+    const url = await postgres.newDatabase();
+    const model = steps(write("b.txt", "b"), call("shell", { command: "cat b.txt" }), done());
+    const worker = await machine(url, { model, allowTools: ["write_file"] });
+    const workspace = folder();
+    const spent = await worker.start({ task: "Go.", workspace, maxIterations: 1, detach: true });
+    rmSync(workspace, { recursive: true });
+    await worker.work();
+    expect((await spent.result()).status).toBe("incomplete");
+    const run = await worker.resume(spent.id, { maxIterations: 5 });
+    expect((await run.result()).status).toBe("waiting");
+
+    await tidyWorkspaces(worker.runtime, worker.runtime.store.backend.fleet);
+    const { state } = await loadRun(worker.runtime.store, run.id);
+    expect(read(state.run.settings.workspace, "b.txt")).toBe("b");
   });
 
   test("leave a person's own run to that person", async () => {

@@ -11,7 +11,7 @@ import { QuietClient } from "./batch.js";
 import { SCHEMA, type Server, SILENCE_MS } from "./server.js";
 
 const QUEUE = "refold-runs";
-const STALLED_CHECK_MS = 1000;
+const STALLED_CHECK_MS = 500;
 /** The log is the record, so a job leaves nothing behind. Its priority lets a job with none go first. */
 const JOB = { removeOnComplete: true, removeOnFail: true, priority: 1 };
 
