@@ -91,8 +91,9 @@ export class Driver {
       if (mayHaveNews(work)) return await gatherFromChildren(work);
       await effect(work);
     } catch (error) {
-      // An effect that was overtaken gives up, or finds that its event no longer fits.
-      if (signal.aborted && (error === signal.reason || codeOf(error) === "transition_refused")) return;
+      // An effect that was overtaken gives up, or finds that its event no longer fits or its engine is closing.
+      const isOvertaken = ["transition_refused", "engine_closed"].includes(codeOf(error) ?? "");
+      if (signal.aborted && (error === signal.reason || isOvertaken)) return;
       this.interrupt("lost");
       throw error;
     }

@@ -40,9 +40,7 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
   const { store } = runtime;
   const show = (options: { at?: number } = {}): Promise<RunResult<Output>> =>
     showRun(store, id, options.at) as Promise<RunResult<Output>>;
-  /** An outside harness waits for a person with its driver alive. */
-  const isGoing = async (): Promise<boolean> =>
-    (await isBusy(store, id)) && !(await readRun(store, id))?.waitingFor.some((wait) => wait.live);
+  const isGoing = async (): Promise<boolean> => (await isBusy(store, id)) && !(await asksLive(store, id));
   /** It throws what broke off this engine's work on the run. */
   const rethrow = async (): Promise<void> => {
     if (!(await store.backend.isHeld(id))) await shift?.done;
@@ -92,6 +90,13 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
       return show();
     },
   };
+}
+
+/** An outside harness, the run's own or a child's, waits for a person with its driver alive. */
+async function asksLive(store: Store, id: string): Promise<boolean> {
+  for (const { live, runId } of (await readRun(store, id))?.waitingFor ?? [])
+    if (live || (runId !== undefined && (await asksLive(store, runId)))) return true;
+  return false;
 }
 
 export async function showRun(store: Store, id: string, at?: number): Promise<RunResult> {

@@ -58,11 +58,24 @@ export function settingsFor(
     mcp: servers.length > 0 ? servers : undefined,
     // With no tools there is nothing to go on with, and with no prompt the model knows of no token.
     ...((rest.disableTools || rest.promptMode === "none") && { completion: own.completion ?? "reply" }),
+    ...(model === harness && withoutOwnModel(rest, runtime.defaults.model, harness)),
     ...(rest.disableTools && { analyze: false }),
   };
   if (deferred) return settings;
   checkSandbox(settings);
   return { ...settings, ...connections(runtime, settings, baseUrl) };
+}
+
+type Helpers = Pick<Settings, "selectorModel" | "analysisModel" | "analyze">;
+
+/** A run whose `model` is only its harness's id needs another for what refold asks by itself, or does without. */
+function withoutOwnModel(settings: Helpers, other: string | undefined, harness: string | undefined): Helpers {
+  const analysisModel = settings.analysisModel ?? (other === harness ? undefined : other);
+  return {
+    selectorModel: settings.selectorModel ?? analysisModel,
+    analysisModel,
+    analyze: settings.analyze && analysisModel !== undefined,
+  };
 }
 
 type ChildOptions = Pick<
@@ -93,6 +106,7 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
     builtinTools: builtinTools ?? parent.builtinTools,
     onlyTools: agent?.tools ? [...(parent.onlyTools ?? []), agent.tools] : parent.onlyTools,
     depth: (parent.depth ?? 0) + 1,
+    ...(model === harness && withoutOwnModel(parent, parent.model || undefined, parent.harness)),
     // These belong to the parent's task and its caller.
     ...{
       outputSchema: undefined,
@@ -195,10 +209,13 @@ export function expectServer(
   const unpriced = maxCost === undefined ? undefined : chat.find((name) => !prices?.[name]);
   if (unpriced) throw invalid(`maxCost needs a price for ${unpriced}. Add it to "prices" in the config.`);
 
-  const models = [...chat, analysisModel, embeddingModel].filter((name) => name !== undefined);
+  const models = [...chat, analysisModel, embeddingModel].filter(
+    (name): name is string => name !== undefined && name !== settings.harness,
+  );
   const providers = [
     ...new Set([...settings.providers, ...models.flatMap((name) => router.providerOf(name) ?? [])]),
   ];
+  if (models.length === 0) return { providers };
   if (pinnedUrl !== undefined) return { providers, endpoint: { url: pinnedUrl, pinned: true } };
   const served = models.find(
     (name) => router.usesDefaultEndpoint(name) && !providers.includes(name.split("/")[0] ?? ""),

@@ -119,6 +119,28 @@ describeWithPostgres("worker processes", (postgres) => {
     );
   });
 
+  test("get the runs that serve is given, which logs JSON and has a health route", async () => {
+    const url = await postgres.newDatabase();
+    const token = "a-token-of-the-test";
+    const { start, server } = await project({ env: { REFOLD_STORE: url, REFOLD_TOKEN: token } });
+    const { output } = start(["serve", "--port", "0", "--json"]);
+    await until(() => output.stdout.includes("\n"));
+    const address = JSON.parse(output.stdout).url;
+    expect(await (await fetch(`${address}/health`)).json()).toEqual({ status: "ok" });
+    const response = await fetch(`${address}/v1/runs`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+      body: JSON.stringify({ id: "posted", task: "Go." }),
+    });
+    expect([(await response.json()).status, server.requests]).toEqual(["queued", []]);
+
+    const taker = await (await machine(url)).work();
+    const driven = await until(() => taker.logs.find(({ message }) => message === "run driven"));
+    expect(driven).toMatchObject({ run: "posted", status: "success" });
+    const logged = output.stderr.trim().split("\n").map(JSON.parse);
+    expect(logged).toContainEqual(expect.objectContaining({ method: "POST", path: "/v1/runs" }));
+  });
+
   test("take over a waiting run that was exported from an embedded store", async () => {
     const url = await postgres.newDatabase();
     const script = byStep(shell("cat given.txt > copy.txt"), done());

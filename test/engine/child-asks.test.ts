@@ -1,0 +1,19 @@
+import { expect, test } from "vitest";
+import { call, done, runTask, steps } from "../support/engine.js";
+import { folder } from "../support/files.js";
+
+test("a parent's result settles while its outside child waits for a person", async () => {
+  const runAttempt = async ({ requestPermission }) => ({
+    text: String(await requestPermission({ tool: "edit", input: {} })),
+  });
+  const { engine, run, result } = await runTask({
+    harnesses: [{ id: "other", label: "Other", supports: () => true, runAttempt }],
+    agents: { coder: { harness: "other" } },
+    workspace: folder(),
+    allowTools: ["spawn_agent"],
+    model: steps(call("spawn_agent", { task: "Edit.", agentId: "coder" }), done()),
+  });
+  expect(result.waitingFor).toMatchObject([{ kind: "child" }]);
+  await engine.approve(result.waitingFor[0].runId);
+  expect((await run.result()).status).toBe("success");
+});
