@@ -28,7 +28,11 @@ export function NoRun({ error }: { error: ApiError | undefined }): VNode {
   if (!error) return <Loading />;
   return (
     <Empty title={error.code === "run_not_found" ? "No such run" : "The run cannot be shown"}>
-      <p>{inert(error.message)}</p>
+      <p>
+        {error.code === "run_not_found"
+          ? "It may have been pruned, or belong to another project's store."
+          : inert(error.message)}
+      </p>
       <a href="#/">See all runs</a>
     </Empty>
   );
@@ -82,7 +86,7 @@ export function RunPage({ id, place: { query, adjust } }: { id: string; place: P
       <div class="needs">
         <Needs run={run} />
       </div>
-      <div class="panes">
+      <div class={list === "waterfall" ? "panes wide-list" : "panes"}>
         <Machines {...position} chosen={query.chart} choose={(chart) => adjust({ chart })} />
         <section class="pane list" aria-label="Timeline">
           <Choice

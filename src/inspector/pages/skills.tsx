@@ -49,9 +49,13 @@ function Version({ name, entry, open }: { name: string; entry: HistoryEntry; ope
       </p>
       <Text text={entry.reason} prose />
       <p class="note">
-        Written by {inert(entry.model)}, {ago(entry.at)}, from run{" "}
-        <a href={`#${runPath(entry.sourceRun)}`}>{entry.sourceRun}</a>.
-        {statusReason && ` Its status: ${inert(statusReason)}`}
+        Written by {inert(entry.model)}, {ago(entry.at)}
+        {entry.sourceRun && (
+          <>
+            , from run <a href={`#${runPath(entry.sourceRun)}`}>{entry.sourceRun}</a>
+          </>
+        )}
+        .{statusReason && ` Its status: ${inert(statusReason)}`}
       </p>
       {status === "pending" ? (
         <Text text={`refold skills promote ${shellQuote(name)} ${version}`} />

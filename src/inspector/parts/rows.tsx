@@ -13,7 +13,7 @@ interface RowsProps {
   pick(index: number): void;
 }
 
-const SPARE_ROWS = 6;
+const SPARE_ROWS = 4;
 const MOVES: Record<string, number> = { ArrowUp: -1, ArrowDown: 1, PageUp: -10, PageDown: 10 };
 
 /** A list that only makes the rows in view. */
@@ -66,11 +66,12 @@ export function Rows({ label, count, height, current, draw, pick }: RowsProps): 
         pick(clamp(current + move));
       }}
     >
+      {/* Rows are keyed by their slot, so that a jump changes their text and makes no new elements. */}
       <div style={{ height: `${count * height}px`, paddingTop: `${first * height}px` }}>
         {Array.from({ length }, (_, offset) => first + offset).map((index) => (
           // biome-ignore lint/a11y/useFocusableInteractive: the list holds the focus, and names its active row
           <div
-            key={index}
+            key={index - first}
             id={`${id}-${index}`}
             class={current >= 0 && index > current ? "row ahead" : "row"}
             role="option"

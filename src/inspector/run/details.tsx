@@ -62,7 +62,7 @@ export function Details(position: Position): VNode {
           <Text text={said.text()} prose />
         </Section>
       )}
-      {step ? <StepDetail key={step.seq} {...position} step={step} /> : <Overview {...position} />}
+      {step ? <StepDetail {...position} step={step} /> : <Overview {...position} />}
     </>
   );
 }

@@ -31,17 +31,25 @@ const PANE_SHAPE = 1.25;
 const OPTIONS = {
   "elk.algorithm": "layered",
   "elk.padding": "[top=8,left=18,bottom=8,right=10]",
-  "elk.spacing.nodeNode": "14",
-  "elk.spacing.edgeEdge": "7",
-  "elk.spacing.edgeNode": "10",
+  "elk.spacing.nodeNode": "10",
+  "elk.spacing.edgeEdge": "5",
+  "elk.spacing.edgeNode": "7",
   "elk.layered.spacing.nodeNodeBetweenLayers": "24",
   "elk.layered.spacing.edgeNodeBetweenLayers": "17",
   "elk.layered.spacing.edgeEdgeBetweenLayers": "8",
-  // Loops are cut where they lead back towards the initial state, so the chart reads from the top.
-  "elk.layered.cycleBreaking.strategy": "DEPTH_FIRST",
+  // Only arrows to an earlier state of the definition lead back, so the chart reads as the source does.
+  "elk.layered.cycleBreaking.strategy": "MODEL_ORDER",
   "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX",
   "elk.layered.thoroughness": "30",
 };
+
+/** At most three states abreast, which keeps their names large enough to read. */
+const DOWN = {
+  "elk.direction": "DOWN",
+  "elk.layered.layering.strategy": "COFFMAN_GRAHAM",
+  "elk.layered.layering.coffmanGraham.layerBound": "3",
+};
+const RIGHT = { "elk.direction": "RIGHT" };
 
 function towards(from: ElkPoint, to: ElkPoint): string {
   const share = Math.min(0.5, CORNER / (Math.hypot(to.x - from.x, to.y - from.y) || 1));
@@ -58,21 +66,19 @@ function pathOf({ sections: [section] = [] }: ElkExtendedEdge): string {
   return parts.join("");
 }
 
-async function compute({ states, transitions }: ChartGraph, direction: string): Promise<Layout> {
+async function compute({ states, transitions }: ChartGraph, flow: Record<string, string>): Promise<Layout> {
   const { default: Elk } = await import("elkjs/lib/elk.bundled.js");
   const moving = transitions.filter(({ source, target }) => target !== null && target !== source);
   const groups = Map.groupBy(moving, ({ source, target }) => edgeId(source ?? ANY, target ?? ""));
-  const names = [
-    ...states.map(({ name }) => name),
-    ...(moving.some(({ source }) => source === null) ? [ANY] : []),
-  ];
+  const names = states.map(({ name }) => name);
+  if (moving.some(({ source }) => source === null)) names.splice(1, 0, ANY);
   const initial = states.find((state) => state.initial)?.name;
   const root: ElkNode = {
     id: "(chart)",
-    layoutOptions: { ...OPTIONS, "elk.direction": direction },
+    layoutOptions: { ...OPTIONS, ...flow },
     children: names.map((id) => ({
       id,
-      width: Math.round(id.length * CHAR_WIDTH + 22),
+      width: Math.round(id.length * CHAR_WIDTH + 16),
       height: 28,
       layoutOptions: id === initial ? { "elk.layered.layering.layerConstraint": "FIRST" } : undefined,
     })),
@@ -97,7 +103,7 @@ async function compute({ states, transitions }: ChartGraph, direction: string): 
 
 /** The pane is a little taller than it is wide. Of two directions, this takes the one that it can show larger. */
 async function bestFit(graph: ChartGraph): Promise<Layout> {
-  const [down, right] = [await compute(graph, "DOWN"), await compute(graph, "RIGHT")];
+  const [down, right] = [await compute(graph, DOWN), await compute(graph, RIGHT)];
   const room = ({ width, height }: Layout): number => Math.max(width, height / PANE_SHAPE);
   return room(down) <= room(right) ? down : right;
 }

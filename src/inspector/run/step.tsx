@@ -66,8 +66,10 @@ function CallDetail({ log, at, call }: Position & { call: Call }): VNode {
     <Section title={call.name} aside={aside}>
       <Fields of={call.broken === undefined ? call.arguments : { "invalid arguments": call.broken }} />
       {call.approvals.map((event) => event.seq <= at && <Decision key={event.seq} event={event} />)}
-      {finished && <Output id={log.id} result={finished.data} />}
-      {started && finished?.data.after && <Changes log={log} after={started.seq} at={finished.seq} />}
+      {finished && <Output key={`output ${call.id}`} id={log.id} result={finished.data} />}
+      {started && finished?.data.after && (
+        <Changes key={call.id} log={log} after={started.seq} at={finished.seq} />
+      )}
     </Section>
   );
 }
@@ -111,7 +113,7 @@ export function StepDetail({ step, ...position }: Position & { step: Step }): VN
         {!reply && !step.attempt && <p class="note">The model has not replied yet.</p>}
       </Section>
       {(reply || step.attempt) &&
-        step.calls.map((call) => <CallDetail key={call.id} {...position} call={call} />)}
+        step.calls.map((call, index) => <CallDetail key={index} {...position} call={call} />)}
       {verified && (
         <Section title="Verification" aside={<Status status={verified.data.passed ? "ok" : "failed"} />}>
           {verified.data.output && <Text text={verified.data.output} />}

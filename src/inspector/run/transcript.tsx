@@ -36,7 +36,7 @@ function wordsOf(entry: Entry, at: number): Words {
   const status = statusAt(call, at);
   const finished = by(at, call.finished);
   return {
-    title: describeCall(call.name, call.arguments, 200),
+    title: describeCall(call.name, call.arguments, 100),
     text: finished?.data.output ?? (status === "waiting" ? "Waits for approval" : "No result yet"),
     tone: toneOf(status),
     aside: status === "ok" && finished && call.started ? span(finished.at - call.started.at) : status,
@@ -51,7 +51,7 @@ export function EntryRow({ entry, at }: { entry: Entry; at: number }): VNode {
       <Icon name={entry.kind} />
       <b>{inert(title)}</b>
       <small>{aside}</small>
-      {text && <span>{inert(oneLine(text, 240))}</span>}
+      {text && <span>{inert(oneLine(text, 130))}</span>}
     </div>
   );
 }
@@ -78,7 +78,7 @@ export function Events({ log, at, go }: Position): VNode {
     <div class="event">
       <small>{index + 1}</small>
       <b>{log.event(index + 1).type}</b>
-      <span>{inert(describeEvent(log.event(index + 1), 160))}</span>
+      <span>{inert(describeEvent(log.event(index + 1), 80))}</span>
     </div>
   );
   return (
