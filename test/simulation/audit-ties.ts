@@ -7,8 +7,8 @@ const find = (log: RunEvent[], type: string) => log.find((event) => event.type =
 
 /** Checks what holds between runs: children, sessions and deliveries. `logs` are in the order of their starts. */
 export async function auditTies(world: World, logs: RunEvent[][]) {
-  // A fork keeps none of its parent's ties.
-  const tied = logs.filter((log) => !find(log, "run.forked"));
+  // A fork keeps none of its parent's ties, so only its own events count.
+  const tied = logs.map((log) => log.slice((find(log, "run.forked")?.seq ?? 1) - 1));
   for (const [index, log] of tied.entries()) {
     const { session, parent, deliverTo } = log[0].data.ties ?? {};
     if (parent) auditChild(log, tied.find(([{ stream }]) => stream === parent.run) ?? []);

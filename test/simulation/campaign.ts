@@ -82,8 +82,10 @@ async function playChecked(stage: Stage, seed: string) {
     return { ...played, ending: JSON.stringify(endings) };
   };
   if (!isRepeatable(setup.scenario)) return play(setup);
-  if (calm.name !== setup.seed) {
-    calm = { name: setup.seed, ending: (await play({ ...setup, crashes: undefined })).ending };
+  if (!setup.crashes || calm.name !== setup.seed) {
+    const played = await play({ ...setup, crashes: undefined });
+    calm = { name: setup.seed, ending: played.ending };
+    if (!setup.crashes) return played;
   }
   const played = await play(setup);
   expect(

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as tick } from "node:timers/promises";
 import { lastOpenSeq } from "../../src/engine/time-travel/fork-point.js";
+import { codeOf } from "../../src/errors.js";
 import { sql } from "../../src/store/backend.js";
 import { readEvents } from "../../src/store/events.js";
 import { readRun, readRuns } from "../../src/store/runs.js";
@@ -174,12 +175,12 @@ async function takeTurn(process: Process, work: () => Promise<unknown>) {
   try {
     await work();
     await runtime.drivers.shiftOf(world.id)?.done;
-    await runtime.drivers.idle();
   } catch (error) {
-    if (!process.dead) world.violate("no error", error?.stack ?? String(error));
+    const isExpected = process.dead || (process.closed && codeOf(error) === "engine_closed");
+    if (!isExpected) world.violate("no error", error?.stack ?? String(error));
   }
-  if (process.dead || world.violation) {
-    await runtime.drivers.close("lost");
+  await runtime.drivers.idle();
+  if (process.dead) {
     await tick();
     if (world.chance.chance(0.1)) world.clock.pass(DEADLINE_SECONDS * 1000);
   }

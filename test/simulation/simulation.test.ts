@@ -59,8 +59,9 @@ describe("the engine, in simulation", () => {
       const { world, logs } = await playSeed(stage, seed);
       return [world.trace, logs.flat().map(({ seq, at, type, state }) => [seq, at, type, state])];
     };
-    for (let number = 0; number < 10; number++) {
-      const seed = `quick-${number}:storm`;
+    const generated = Array.from({ length: 6 }, (_, number) => `quick-${number}`);
+    for (const name of [...generated, "children", "session", "fallback"]) {
+      const seed = `${name}:storm`;
       expect(await story(seed), seed).toEqual(await story(seed));
     }
   });
@@ -133,6 +134,16 @@ describe("a planted bug", () => {
         },
     );
     await expect(playSeed(stage, "steering:calm")).rejects.toThrow(/^acknowledged is kept/);
+  });
+
+  it("is caught when a delivery is tried again under another id", async () => {
+    plantInJournal("deliver", (journal) => ({
+      get state() {
+        const { ties, seq } = journal.state;
+        return { ...journal.state, ties: { ...ties, delivery: { ...ties.delivery, id: `msg_${seq}` } } };
+      },
+    }));
+    await expect(playSeed(stage, "delivery:calm")).rejects.toThrow(/^one delivery id/);
   });
 
   it("is caught when a wait never ends", async () => {
