@@ -1,0 +1,70 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { importFile } from "../../src/engine/archive/import.js";
+import { replayFile } from "../../src/engine/archive/read.js";
+import { exportLines } from "../../src/engine/archive/write.js";
+import { FORMAT_VERSION } from "../../src/events/index.js";
+import { CHARTS } from "../../src/state/charts.js";
+import { done, sharedStore, testEngine } from "../support/engine.js";
+import { modelServer } from "../support/model-server.js";
+import { FIXTURES, goldenExports, resuming } from "./fixtures.js";
+
+const eventLines = (lines: string[]) => lines.filter((line) => line.startsWith('{"stream"'));
+const linesIn = (file: string) => readFileSync(file, "utf8").split("\n");
+
+describe("a golden export", () => {
+  it.each(goldenExports())(
+    "$name replays, and comes back from a store as it went in",
+    async ({ file, result }) => {
+      expect((await replayFile(file)).result).toMatchObject(result);
+
+      const store = await sharedStore();
+      await importFile(store, file);
+      const lines = [];
+      for await (const line of exportLines(store, [result.id])) lines.push(line);
+      expect(eventLines(lines)).toEqual(eventLines(linesIn(file)));
+    },
+  );
+
+  it("exists for each state of a run, in today's format", () => {
+    const events = goldenExports()
+      .filter(({ name }) => name.startsWith(`format-${FORMAT_VERSION}/`))
+      .flatMap(({ file }) => eventLines(linesIn(file)));
+    const seen = new Set(events.map((line) => JSON.parse(line).state.run));
+    expect(Object.keys(CHARTS.run.states).filter((state) => !seen.has(state))).toEqual([]);
+  });
+
+  it("says nothing of the machine that made it", () => {
+    const names = readdirSync(FIXTURES, { recursive: true }) as string[];
+    const texts = names
+      .filter((name) => /\.(jsonl|sql)$/.test(name))
+      .map((name) => readFileSync(join(FIXTURES, name)));
+    const all = (pattern: RegExp) => new Set(texts.join("\n").match(pattern));
+    expect(all(/(?<="host":")[^"]*/g)).toEqual(new Set(["example"]));
+    expect(all(/(?<="boot":")[^"]*/g)).toEqual(new Set(["boot"]));
+    expect(all(/(?<="by":")[^"\d]*/g)).toEqual(new Set(["user"]));
+    expect(all(/(?<=[" (])\/[\w.-]+\/[\w.-]+/g)).toEqual(new Set(["/tmp/example"]));
+  });
+});
+
+describe("an unfinished run of format 1", () => {
+  it.each([
+    ["waiting-approval", (engine) => engine.approve("run-1"), ["t1"], ["ok", "ok"]],
+    ["waiting-fallback", (engine) => engine.approve("run-1"), [], ["ok", "ok"]],
+    ["waiting-provider", (engine) => engine.resume("run-1"), [], []],
+    ["waiting-budget", (engine) => engine.resume("run-1", { tokenBudget: 9000 }), [], ["ok"]],
+    ["killed-in-unsafe-call", (engine) => engine.resume("run-1"), [], ["unknown"]],
+  ])("%s goes on to its end, and repeats no call", async (name, goOn, tokens, outcomes) => {
+    const server = await modelServer(() => done("Resumed."));
+    const { ran, options } = resuming(server.baseUrl);
+    const engine = await testEngine(options);
+    await importFile(engine.runtime.store, join(FIXTURES, "format-1", `${name}.jsonl`));
+
+    const result = await (await goOn(engine)).result();
+    expect(result).toMatchObject({ status: "success", answer: "Resumed." });
+    expect(result.toolCalls.map(({ outcome }) => outcome)).toEqual(outcomes);
+    expect(ran).toEqual(tokens);
+    expect(await engine.replay("run-1")).toEqual(result);
+  });
+});

@@ -1,0 +1,86 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { engineOf, openEngine } from "../../src/engine/engine.js";
+import { createRuntime } from "../../src/engine/runtime.js";
+import { sql } from "../../src/store/backend.js";
+import { Database } from "../../src/store/embedded/database.js";
+import { createFromTemplate } from "../../src/store/embedded/template.js";
+import { migrate, SCHEMA_VERSION } from "../../src/store/schema.js";
+import { openStore } from "../../src/store/store.js";
+import { done, sharedStore } from "../support/engine.js";
+import { folder } from "../support/files.js";
+import { modelServer } from "../support/model-server.js";
+import { FIXTURES, resuming } from "./fixtures.js";
+
+/** They drop today's tables first, so that all there is comes from the fixture. */
+const VERSION_1 = [
+  "DROP SCHEMA public CASCADE",
+  "CREATE SCHEMA public",
+  ...readFileSync(join(FIXTURES, "store-1.sql"), "utf8").split(";\n").filter(Boolean),
+].map((text) => sql(text));
+
+async function oldMemoryStore() {
+  const store = await openStore("memory");
+  onTestFinished(() => store.backend.close());
+  await store.backend.run(VERSION_1);
+  return store;
+}
+
+async function expectToGoOn(open) {
+  const server = await modelServer(() => done());
+  const { ran, options } = resuming(server.baseUrl);
+  const engine = await open(options);
+  try {
+    expect(await engine.list()).toMatchObject([
+      { id: "run-1", status: "waiting", waitingFor: [{ tool: "pay" }] },
+    ]);
+    const result = await (await engine.approve("run-1")).result();
+    expect(result.status).toBe("success");
+    expect(ran).toEqual(["t1"]);
+    expect(server.requests[0].messages.at(-1).content).toBe("Mind the inbox.");
+    expect(await engine.replay("run-1")).toEqual(result);
+    const fresh = await engine.start({ task: "Start afresh.", model: "local/small" });
+    expect((await fresh.result()).status).toBe("success");
+  } finally {
+    await engine.close();
+  }
+}
+
+describe("a store of schema version 1", () => {
+  it("opens, and its waiting run goes on with the message in its inbox", async () => {
+    const store = folder();
+    await createFromTemplate(join(store, "db"));
+    const database = await Database.onDisk(join(store, "db"));
+    database.run(VERSION_1);
+    await database.close();
+    writeFileSync(join(store, "schema"), "1\n");
+
+    await expectToGoOn((options) => openEngine({ ...options, store }));
+    expect(readFileSync(join(store, "schema"), "utf8")).toBe(`${SCHEMA_VERSION}\n`);
+  });
+
+  it("migrates to the tables of a new store, and takes a later migration whole or not at all", async () => {
+    const store = await oldMemoryStore();
+    const { run } = store.backend;
+    const layout = [
+      sql(`SELECT table_name, column_name, data_type, is_nullable, column_default, collation_name
+        FROM information_schema.columns WHERE table_schema = 'public' ORDER BY table_name, ordinal_position`),
+      sql("SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' ORDER BY indexname"),
+    ];
+    await migrate(run);
+    // This fails when a released migration has been edited.
+    expect(await run(layout)).toEqual(await (await sharedStore()).backend.run(layout));
+
+    const applied = Array(SCHEMA_VERSION).fill(["a migration that ran again"]);
+    const later = ["ALTER TABLE runs ADD later text", "UPDATE runs SET later = status"];
+    await expect(migrate(run, [...applied, [...later, "SELECT 1 / 0"]])).rejects.toThrow("division by zero");
+    await migrate(run, [...applied, later]);
+    await migrate(run, [...applied, later]);
+    expect(await store.query(sql("SELECT id, later FROM runs"))).toEqual([["run-1", "waiting"]]);
+    expect(await store.query(sql("SELECT max(version) FROM migrations"))).toEqual([
+      [`${SCHEMA_VERSION + 1}`],
+    ]);
+    await expectToGoOn(async (options) => engineOf(await createRuntime(options, { store })));
+  });
+});
