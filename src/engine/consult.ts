@@ -45,7 +45,17 @@ export async function consult(work: Work, question: Question): Promise<Consulted
   const { run, turn } = journal.state;
   const answering = turn.hasHadReply && turn.route ? [turn.route.model] : [];
   const usual = new Set([...answering, run.settings.model, ...run.settings.fallback]);
+  // With no model named, a harness's id stands in its place, and that must go to no server.
+  usual.delete(run.settings.harness ?? "");
   const models = question.model === undefined ? [...usual] : [question.model];
+  if (models.length === 0)
+    return {
+      purpose,
+      model: "",
+      text: "",
+      calls: [],
+      error: "No model is named for it. Set one with --model.",
+    };
   const messages: Message[] = [
     { role: "system", content: runtime.secrets.redact(system) },
     { role: "user", content: runtime.secrets.redact(user) },

@@ -42,7 +42,7 @@ test("acpx drives refold acp through an approval, and stdout holds nothing but t
     script: byStep(TOUCH, { text: "The file has been made." }),
     files: {
       "refold.config.json": '{ "tools": "tools.mjs" }',
-      "tools.mjs": `import { defineTool } from ${JSON.stringify(join(BIN, "../../index.js"))};
+      "tools.mjs": `import { defineTool } from ${JSON.stringify(join(BIN, "../../src/index.js"))};
         import { z } from ${JSON.stringify(join(ACPX, "../../zod/index.js"))};
         console.log("noise");
         export default defineTool({ name: "noop", description: "Nothing.", input: z.object({}), run() {} });`,

@@ -93,7 +93,7 @@ test("Ctrl-C stops the running command, exits 130, and leaves the run resumable"
 });
 
 test("the config names tools and rules; flags beat the environment, which beats the file", async () => {
-  const [refoldUrl, zodUrl] = [pathToFileURL(join(BIN, "../../index.js")), import.meta.resolve("zod")];
+  const [refoldUrl, zodUrl] = [pathToFileURL(join(BIN, "../../src/index.js")), import.meta.resolve("zod")];
   const tools = `import { defineTool } from "${refoldUrl}"; import { z } from "${zodUrl}";
     setInterval(() => {}, 1000);
     export default [defineTool({ name: "greet", description: "", input: z.object({}), run: () => "hello" })];`;

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer, get } from "node:http";
 import { join } from "node:path";
-import { chromium } from "playwright-core";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { WebSocket } from "ws";
 import { runMachine } from "../../machines/index.js";
 import { openStately } from "../../src/cli/stately.js";
+import { launch } from "../inspector/browser.js";
 import { project } from "../support/cli.js";
 import { done, runTask, steps } from "../support/engine.js";
 import { until } from "../support/files.js";
@@ -128,7 +128,7 @@ test("the page hands a framed inspector the run, and not the token", async () =>
   const stately = await quietStately({ inspectorUrl: `http://127.0.0.1:${standIn.address().port}/` });
   await runTask({ model: steps(done()), inspect: stately.inspect });
 
-  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
+  const browser = await launch();
   onTestFinished(() => browser.close());
   const page = await browser.newPage();
   await page.goto(stately.url);

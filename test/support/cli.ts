@@ -8,7 +8,7 @@ import { openEngine } from "../../src/index.js";
 import { folder, writeFiles } from "./files.js";
 import { modelServer } from "./model-server.js";
 
-export const BIN = fileURLToPath(new URL("../../dist/src/cli/bin.js", import.meta.url));
+export const BIN = fileURLToPath(new URL("../../dist/bin/refold.js", import.meta.url));
 
 /** Starts the built binary. `output` fills as it runs, and `finished` has the end. */
 export function spawnRefold(args, { cwd, env, input } = {}) {

@@ -4,7 +4,7 @@ import { mkdirSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-const BIN = fileURLToPath(new URL("../../dist/src/cli/bin.js", import.meta.url));
+const BIN = fileURLToPath(new URL("../../dist/bin/refold.js", import.meta.url));
 
 /** A worker process on a machine of its own, which is the folder `home`. `logs` fills with its parsed lines. */
 export function spawnWorker(home, env, args = []) {

@@ -98,7 +98,7 @@ function startBinary(root, trap) {
   const args = [
     "--import",
     here("trap.mjs"),
-    here("../../dist/src/cli/bin.js"),
+    here("../../dist/bin/refold.js"),
     "run",
     "Keep the ledger.",
     "--id",

@@ -9,12 +9,7 @@ import { oneLine } from "../../text.js";
 import { withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";
 import { nextMoves, overview } from "../report.js";
-import { note, print, printJson, printRaw, table } from "../terminal.js";
-
-/** Swedish dates read as ISO ones do, and are local. */
-function localTime(at: number): string {
-  return new Date(at).toLocaleString("sv");
-}
+import { localTime, note, print, printJson, printRaw, table } from "../terminal.js";
 
 export function list(flags: GlobalFlags & ListOptions): Promise<unknown> {
   return withEngine(flags, {}, async ({ engine, idOf }) => {

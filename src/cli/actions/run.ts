@@ -110,7 +110,7 @@ function takeSwallowedTask(lists: string[][]): string | undefined {
 
 async function detach({ runtime, flags, command }: Connection, id: string): Promise<number> {
   const { settings } = (await loadRun(runtime.store, id)).state.run;
-  const args = [builtFile("src/cli/bin.js"), "resume", id, ...globalArguments(flags)];
+  const args = [builtFile("bin/refold.js"), "resume", id, ...globalArguments(flags)];
   const { fleet } = runtime.store.backend;
   if (!fleet) spawn(process.execPath, args, { detached: true, stdio: "ignore" }).unref();
   else if (!(await fleet.hasWorkers()))

@@ -34,7 +34,7 @@ export async function demo({ json }: GlobalFlags): Promise<void> {
   };
   const start = (...args: string[]): ChildProcess => {
     say(paint("cyan", `$ refold ${args.map(shellQuote).join(" ")}`, out));
-    return spawn(process.execPath, [builtFile("src/cli/bin.js"), ...args], {
+    return spawn(process.execPath, [builtFile("bin/refold.js"), ...args], {
       cwd: workspace,
       env,
       stdio: ["ignore", out, out],

@@ -1,0 +1,35 @@
+import { defineConfig } from "vite";
+
+/**
+ * The binary is the compiled command line in a few files, since loading hundreds of modules is most of a
+ * short command's time. The library stays as tsc wrote it.
+ */
+export default defineConfig({
+  logLevel: "warn",
+  ssr: {
+    // What most commands load. The rest is native, WASM, or used by few.
+    noExternal: [
+      "commander",
+      "diff",
+      "eventsource-parser",
+      "ignore",
+      "immer",
+      "openai",
+      "undici",
+      "xstate",
+      "yaml",
+      "zod",
+    ],
+  },
+  build: {
+    ssr: true,
+    target: "node20",
+    outDir: "dist/bin",
+    license: { fileName: "licenses.txt" },
+    rolldownOptions: {
+      input: { refold: "dist/src/cli/bin.js" },
+      output: { chunkFileNames: "[name]-[hash].js" },
+      checks: { bundlerTimings: false },
+    },
+  },
+});
