@@ -1,3 +1,4 @@
+import { mkdirSync, rmSync } from "node:fs";
 import { onTestFinished } from "vitest";
 import { engineOf } from "../../src/engine/engine.js";
 import { createRuntime } from "../../src/engine/runtime.js";
@@ -8,16 +9,17 @@ import { openStore, Store } from "../../src/store/store.js";
 let opening = null;
 let current = null;
 
-/** One real in-memory database for each test file, since opening one takes half a second. Each test finds it empty. */
+/** One real in-memory database for each test process, since opening one takes half a second. Each test finds it empty. */
 export async function sharedStore() {
   opening ??= openStore("memory");
   const store = await opening;
-  globalThis.closeSharedStore = () => store.backend.close();
   if (!current) {
     // A new Store, so that nothing cached for an earlier test's is found.
     current = new Store(store.backend);
+    mkdirSync(store.backend.folder, { recursive: true });
     onTestFinished(async () => {
       current = null;
+      rmSync(store.backend.folder, { recursive: true, force: true, maxRetries: 5 });
       const tables = await store.query(
         sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'migrations'"),
       );
@@ -33,7 +35,7 @@ export async function sharedStore() {
  */
 export async function testEngine(options = {}, internals = {}) {
   const runtime = await createRuntime(options, { store: await sharedStore(), ...internals });
-  const close = () => runtime.drivers.close();
+  const close = () => runtime.drivers.close().then(() => runtime.mcp.close());
   onTestFinished(close);
   return { ...engineOf(runtime), close, crash: () => runtime.drivers.close("lost"), runtime };
 }

@@ -10,7 +10,4 @@ for (const name of Object.keys(process.env)) {
 const state = mkdtempSync(join(tmpdir(), "refold-test-state-"));
 process.env.XDG_STATE_HOME = state;
 
-afterAll(async () => {
-  await globalThis.closeSharedStore?.();
-  rmSync(state, { recursive: true, force: true });
-});
+afterAll(() => rmSync(state, { recursive: true, force: true }));
