@@ -15,6 +15,7 @@ import { nextNotice } from "./notices.js";
 import { bringWorkspace, checkMovable } from "./relocate.js";
 import { decide, type Request } from "./requests.js";
 import type { Runtime } from "./runtime.js";
+import { enqueue } from "./sessions/queue.js";
 import { adaptToEngine, checkDrivable } from "./settings.js";
 import { stopStoring } from "./storing.js";
 import { traced } from "./telemetry.js";
@@ -59,6 +60,9 @@ export class Drivers {
     const runtime = this.runtime();
     return this.#track(id, async () => {
       const journal = new Journal(runtime, id, await loadRun(runtime.store, id));
+      // A crash can fall between a run's first commit and its place in the queue.
+      const { ties, run } = journal.state;
+      if (ties.session && run.epoch === 0) await enqueue(runtime, ties.session, { run: id });
       const mail = (await unanswered(runtime.store, id)).filter(
         (mail) => work !== "none" || mail.id === item,
       );

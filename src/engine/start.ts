@@ -9,7 +9,7 @@ import { jsonSchemaOf } from "../tools/tool.js";
 import { cancel, resumeRun, steer } from "./control.js";
 import { createRun } from "./create.js";
 import type { Shift } from "./drivers.js";
-import { isRunId } from "./load.js";
+import { isRunId, loadRun } from "./load.js";
 import {
   type MessageOptions,
   messageOptions,
@@ -21,7 +21,7 @@ import {
 import { planRun } from "./plan.js";
 import { withProvenance } from "./prompts/agents.js";
 import type { Runtime } from "./runtime.js";
-import { refuseFullQueue } from "./sessions/queue.js";
+import { enqueue, refuseFullQueue } from "./sessions/queue.js";
 import { resolveSession } from "./sessions/resolve.js";
 import type { Session } from "./sessions/session.js";
 
@@ -95,6 +95,10 @@ export async function startRun(
   if (!created) await expectSameTask(runtime, id, task);
   if (output) runtime.outputSchemas.set(id, output);
   if (created) return { id, ...created };
+  // An earlier start may have been killed before the run had its place in line.
+  const unplaced = detach && session && (await readRun(runtime.store, id))?.status === "queued";
+  if (unplaced && (await loadRun(runtime.store, id)).state.ties.session?.id === session.id)
+    await enqueue(runtime, session, { run: id });
   return detach
     ? { id }
     : resumeRun(runtime, id, caller === "local" ? resumeOptions.strip().parse(own) : {}, { mayFork: false });

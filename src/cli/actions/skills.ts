@@ -111,7 +111,10 @@ function describeVersion(entry: HistoryEntry): string {
   ];
   const rows = [
     ["  Parents", parents.map(keyOf).join(", ") || "none"],
-    ["  Written", `${new Date(at).toISOString()} by ${entry.model}${entry.sourceRun && `, from run ${entry.sourceRun}`}`],
+    [
+      "  Written",
+      `${new Date(at).toISOString()} by ${entry.model}${entry.sourceRun && `, from run ${entry.sourceRun}`}`,
+    ],
     ["  Reason", oneLine(entry.reason, 1000)],
     ["  Record", describeRecord(entry.record)],
   ];
