@@ -73,8 +73,12 @@ test("the machines, the events and the fold use no I/O, clock or chance", () => 
 });
 
 test("each entry point loads as the first module of a process, whatever the cycles behind it", () => {
-  const entries = files.filter((file) => /^src\/(cli\/actions\/.*|index|testing)\.ts$/.test(file));
-  expect(entries.length).toBeGreaterThan(10);
-  for (const entry of entries)
-    execFileSync(process.execPath, [join(root, "dist", entry.replace(/\.ts$/, ".js"))]);
+  const actions = readdirSync(join(root, "src/cli/actions")).map((name) => name.replace(/\.ts$/, ""));
+  const chunks = readdirSync(join(root, "dist/bin")).filter((name) =>
+    actions.includes(name.replace(/-[\w-]{8}\.js$/, "")),
+  );
+  expect(chunks.length).toBeGreaterThanOrEqual(actions.length);
+  for (const entry of ["src/index.js", "src/testing.js", ...chunks.map((name) => `bin/${name}`)]) {
+    execFileSync(process.execPath, [join(root, "dist", entry)]);
+  }
 });
