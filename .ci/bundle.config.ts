@@ -27,7 +27,8 @@ export default defineConfig({
     outDir: "dist/bin",
     license: { fileName: "licenses.txt" },
     rolldownOptions: {
-      input: { refold: "dist/src/cli/bin.js" },
+      // The store has a fixed name, so that the torture run can watch the binary's commits.
+      input: { refold: "dist/src/cli/bin.js", store: "dist/src/store/store.js" },
       output: { chunkFileNames: "[name]-[hash].js" },
       checks: { bundlerTimings: false },
     },

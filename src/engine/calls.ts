@@ -138,10 +138,11 @@ export function recordResult(
   result: ToolResult,
   snapshots: Snapshots = {},
 ): void {
-  const { output: raw, paged, discard, ...facts } = result;
+  const truth = call.ranBefore && result.outcome === "cancelled" ? { ...result, ...UNKNOWN } : result;
+  const { output: raw, paged, discard, ...facts } = truth;
   // Before the cut, which could otherwise leave half a key standing.
   const whole = runtime.secrets.redact(
-    result.outcome === "unknown" ? unknownOutcome(raw, call.decision?.reason) : raw,
+    truth.outcome === "unknown" ? unknownOutcome(raw, call.decision?.reason) : raw,
   );
   const { shown, kept } = paged ? { shown: whole, kept: undefined } : headAndTail(whole, call.id);
   const repeats = repeatsOf(journal.state.calls, call, shown);

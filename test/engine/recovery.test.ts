@@ -2,6 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { send } from "../../src/engine/control.js";
 import { engineOf } from "../../src/engine/engine.js";
 import { createRuntime } from "../../src/engine/runtime.js";
 import { defineTool } from "../../src/index.js";
@@ -180,4 +181,14 @@ test("a stale driver can append nothing, and starts no call", async () => {
   expect(
     (await eventsOf(await engine.get("crashed"), "run.claimed")).map((event) => event.data.epoch),
   ).toEqual([1, 2]);
+});
+
+test("a call that is cancelled after leave to run again is still unknown, and not reported as not run", async () => {
+  const { keys, options } = counting();
+  const engine = await crashAt("tool.finished", "before", { ...options, onUnknown: "wait" });
+  await finish(engine);
+  await send(engine.runtime, "crashed", { kind: "approve", by: "user", calls: ["call00001"] }, "none");
+
+  const result = await (await engine.cancel("crashed")).result();
+  expect([keys.length, result.toolCalls[0].outcome]).toEqual([1, "unknown"]);
 });

@@ -2,6 +2,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as tick } from "node:timers/promises";
+import { loadRun } from "../../src/engine/load.js";
 import { lastOpenSeq } from "../../src/engine/time-travel/fork-point.js";
 import { codeOf } from "../../src/errors.js";
 import { sql } from "../../src/store/backend.js";
@@ -116,8 +117,10 @@ function startOptions(world: World) {
   };
 }
 
-async function forkPoint({ scenario: { forkAt }, store, id }: World) {
+async function forkPoint({ scenario: { forkAt, workspace }, store, id }: World) {
   if (forkAt === undefined) return undefined;
+  // A run that was stopped before its first snapshot has no files to fork.
+  if (workspace && !(await loadRun(store, id)).state.files.first) return undefined;
   const states: string[] = [];
   for await (const { state } of readEvents(store, id, { through: await lastOpenSeq(store, id) })) {
     states.push(state);

@@ -80,7 +80,7 @@ for (const [module, name] of CHANGES.flatMap((name) => [
 }
 syncBuiltinESMExports();
 
-const { Store } = await import("../../dist/src/store/store.js");
+const { Store } = await import("../../dist/bin/store.js");
 const { append } = Store.prototype;
 Store.prototype.append = async function (commit) {
   const has = (type) => commit.events.some((event) => event.type === type);

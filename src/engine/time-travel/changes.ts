@@ -43,7 +43,11 @@ export function workspaceOf({ run }: RunState): string {
 }
 
 export function noSnapshot({ run, files }: RunState): RefoldError {
-  const reason = files.failure?.reason ?? "It has not started yet. Resume it first.";
+  const reason =
+    files.failure?.reason ??
+    (run.outcome
+      ? "It was stopped before its first one. Start a new run."
+      : "It has not started yet. Resume it first.");
   return new RefoldError(
     "snapshot_missing",
     `Run ${run.id} has no snapshot of its files at that point. ${reason}`,

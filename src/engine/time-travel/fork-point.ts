@@ -1,3 +1,4 @@
+import { NOT_THE_SKILL } from "../../../machines/run.js";
 import { RefoldError } from "../../errors.js";
 import type { RunState } from "../../state/fold.js";
 import { pending } from "../../state/next.js";
@@ -25,9 +26,16 @@ export async function checkForkPoint(
   state: RunState,
   hasMessage: boolean,
 ): Promise<void> {
-  const { effect } = pending(state);
+  const { effect, status } = pending(state);
+  const { name, problem } = state.phase;
+  const mayFallBack =
+    name === "phase1" &&
+    status !== "success" &&
+    state.run.settings.onSkillFailure !== "stop" &&
+    !NOT_THE_SKILL.includes(problem?.code ?? "");
+  const isLastTurnOver = effect === "finalize" || (effect === "endPhase" && !mayFallBack);
   const isOver = state.run.outcome !== null || state.run.stop !== null;
-  if (!isOver && !(hasMessage && (effect === "endPhase" || effect === "finalize"))) return;
+  if (!isOver && !(hasMessage && isLastTurnOver)) return;
   const latest = Math.min(await lastOpenSeq(store, id), state.seq - 1);
   throw new RefoldError(
     "fork_too_late",

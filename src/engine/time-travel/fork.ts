@@ -148,12 +148,12 @@ async function create(
     const journal = new Journal(runtime, id, { ...prefix, checkpointSeq: 0 });
     journal.record("run.forked", { id, uid: randomUUID(), parent, changes });
     if (message !== undefined) journal.record("run.steered", { text: message, by: whoIs({ by }) });
-    for (const { id: call, name: tool, started } of journal.state.calls.open)
+    for (const { id: call, name: tool, started, ranBefore } of journal.state.calls.open)
       journal.record("tool.finished", {
         call,
         tool,
         outcome: "interrupted",
-        output: cutByFork(started !== undefined),
+        output: cutByFork(started !== undefined || ranBefore === true),
       });
     if (!detach) claim(journal);
     // Appends made together share a transaction, so no crash leaves a copy that takes itself for the parent.

@@ -13,6 +13,8 @@ export interface OpenCall extends ToolCall {
   /** What an outside harness wants to do, for a `permission`. */
   about?: { tool: string; input: Record<string, unknown> };
   decision?: { granted: boolean; by: string; reason?: string; edited?: boolean; result?: string };
+  /** An earlier go has an unknown outcome, so the call must never be reported as not run. */
+  ranBefore?: boolean;
   started?: EventData<"tool.started"> & { seq: number };
 }
 
@@ -94,7 +96,7 @@ export const calls: Projection<CallsView> = projection(initial, {
     change(view, data.call, {
       decision: { granted: true, by: data.by, edited: data.arguments !== undefined, result: data.result },
       arguments: data.arguments ?? call.arguments,
-      started: call.question === "unknown" ? undefined : call.started,
+      ...(call.question === "unknown" && { started: undefined, ranBefore: true }),
     });
   },
   "approval.denied": (view, { data: { call, by, reason } }) =>
