@@ -6,7 +6,7 @@ const CODE_OR_TOKEN =
 const CODE_OR_THINK_TAG = /`[^`\n]*`|<(\/?)think(?:ing)?>/g;
 
 /** The text without its thinking. Some templates open the tag in the prompt, and a cut reply never closes it. */
-export function withoutThinking(text: string): string {
+function withoutThinking(text: string): string {
   if (!text.includes("think")) return text;
   let spoken = "";
   let from: number | null = 0;

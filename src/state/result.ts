@@ -68,7 +68,7 @@ export interface RunSummary {
   forkedFrom: { id: string; seq: number } | null;
 }
 
-export function statusOf(state: RunState): RunStatus {
+function statusOf(state: RunState): RunStatus {
   if (state.run.outcome) return state.run.outcome.status;
   if (pending(state).waitsFor) return "waiting";
   const isInLine = state.ties.lane !== undefined && state.stack[0]?.value === "preparing";

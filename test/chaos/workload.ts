@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { checkoutRun } from "../../src/engine/time-travel/checkout.js";
 
-export const SESSIONS = 5;
+const SESSIONS = 5;
 
 const call = (name, input) => ({ toolCalls: [{ name, arguments: input }] });
 

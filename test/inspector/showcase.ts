@@ -56,7 +56,7 @@ const BETTER_SKILL = {
 };
 const REASON = "The skill stops before the check is run again.";
 
-export const TASK = "Fix the cart total, so that the check passes";
+const TASK = "Fix the cart total, so that the check passes";
 
 export async function showcase(root) {
   const met = new Set();

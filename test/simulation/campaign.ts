@@ -30,7 +30,7 @@ export class Tally {
 }
 
 /** A failed play, with the seed that plays it again. */
-export class Failure extends Error {
+class Failure extends Error {
   constructor(
     readonly seed: string,
     cause: Error,

@@ -9,7 +9,7 @@ import { toolsFor } from "./tools.js";
 import type { World } from "./world.js";
 
 /** What everything that a dead process tries comes to. */
-export class Killed extends Error {}
+class Killed extends Error {}
 
 /** One real engine, with a life that the world can end between any two things that it does. */
 export class Process {

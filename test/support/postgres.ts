@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 
 /** It needs percent-encoding in a URL, and is short, so that nothing hides it by luck. */
-export const PASSWORD = "s3cr@t/pw";
+const PASSWORD = "s3cr@t/pw";
 
 const DEBIAN = "/usr/lib/postgresql";
 const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => b - a) : [];

@@ -43,7 +43,7 @@ export const editor = (edits) =>
   });
 
 /** Picks the skill, gives `replies` in phase 1 until its steps run out, and finishes phase 2 at once. */
-export function failingSkill(replies) {
+function failingSkill(replies) {
   const requests = [];
   const model = scriptedModel((request) => {
     requests.push(request);

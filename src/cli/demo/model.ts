@@ -6,7 +6,7 @@ import { json } from "node:stream/consumers";
 export const TASK = "Charge order 17, and write a receipt.";
 
 /** The charge is a line in a ledger outside the workspace, which no retry could take back. */
-export const CHARGE = 'echo "charged order 17" >> ../ledger.txt; sleep 2; echo "payment pay_8431 settled"';
+const CHARGE = 'echo "charged order 17" >> ../ledger.txt; sleep 2; echo "payment pay_8431 settled"';
 
 export const SECOND_TASK = "Raise the price in prices.csv to 12.";
 export const VERIFY = "grep -qx tea,12 prices.csv && grep -qx coffee,9 prices.csv";

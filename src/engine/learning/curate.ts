@@ -26,7 +26,7 @@ export interface Marked {
   current: string | null;
 }
 
-export function expectVersion({ ledger }: Library, name: string, prefix: string): Version {
+function expectVersion({ ledger }: Library, name: string, prefix: string): Version {
   const [found, ...more] = versionsOf(ledger, name).filter(({ version }) => version.startsWith(prefix));
   if (found && prefix !== "" && more.length === 0) return found;
   throw new RefoldError(

@@ -38,7 +38,7 @@ export function NoRun({ error }: { error: ApiError | undefined }): VNode {
   );
 }
 
-export function RunFacts({ run, log }: { run: RunSummary; log: RunLog }): VNode {
+function RunFacts({ run, log }: { run: RunSummary; log: RunLog }): VNode {
   const { input, output } = log.spentAt(log.outcome?.seq ?? log.events.length);
   return (
     <>

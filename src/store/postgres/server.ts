@@ -37,7 +37,7 @@ const ADVICE: Record<string, string> = {
 };
 
 /** Whatever the server did not say itself comes from the connection. */
-export function isOutage(error: unknown): boolean {
+function isOutage(error: unknown): boolean {
   if (error instanceof RefoldError) return false;
   return !(error instanceof pg.DatabaseError) || OUTAGE.test(error.code ?? "");
 }
