@@ -206,8 +206,8 @@ export const stepMachine = setup({
       description: "The token or cost budget is spent. A resume with a higher one goes on.",
       meta: { waitsFor: "budget" },
       on: {
-        "run.resumed": { target: "ready" },
-        "run.forked": { target: "ready" },
+        "run.resumed": [{ guard: "isOutside", target: "delegating" }, { target: "ready" }],
+        "run.forked": [{ guard: "isOutside", target: "delegating" }, { target: "ready" }],
       },
     },
     waitingChildren: {
@@ -223,6 +223,7 @@ export const stepMachine = setup({
       meta: { effect: "delegate" },
       on: {
         "attempt.requested": { target: "toolCalling", actions: "takeAttempt" },
+        "budget.spent": { target: "waitingBudget" },
         "limit.reached": { target: "incomplete" },
         "turn.abandoned": { target: "failed" },
       },

@@ -93,6 +93,21 @@ test("a failed verify comes back as the next prompt, until the steps are spent",
   expect(harness.attempts[1].history).toMatchObject([{ content: "Do the task." }, { content: "Done" }]);
 });
 
+test("a spent budget makes the run wait before the next attempt, and a higher one lets it go on", async () => {
+  const workspace = folder();
+  const harness = outside(
+    () => "Nearly",
+    () => writeFiles(workspace, { made: "" }) ?? "Done",
+  );
+  const options = { workspace, verify: "ls made", tokenBudget: 10 };
+  const { engine, run, result } = await runTask(using(harness), options);
+  expect(result).toMatchObject({ status: "waiting", steps: 1, waitingFor: [{ kind: "budget" }] });
+  expect(await (await engine.resume(run.id)).result()).toMatchObject({ status: "waiting", steps: 1 });
+  const resumed = await engine.resume(run.id, { tokenBudget: 11 });
+  expect(await resumed.result()).toMatchObject({ status: "success", steps: 2, answer: "Done" });
+  expect(harness.attempts[1].prompt).toContain("made");
+});
+
 test("output is checked against the schema, with one chance to mend it", async () => {
   const output = z.object({ n: z.number() });
   const mends = outside(

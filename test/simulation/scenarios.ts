@@ -206,6 +206,14 @@ const TIES: Record<string, Fixed> = {
   },
   harness: { ends: "success", attempts: ["overloaded"], options: { fallback: ["keyed/large"] } },
   "harness-broken": { ends: "failed", attempts: ["broken"] },
+  "harness-budget": {
+    ends: "success success",
+    ...verified,
+    verifyFailures: 1,
+    attempts: [],
+    options: { tokenBudget: 100 },
+    forkAt: "waitingBudget",
+  },
   "harness-unverified": {
     ends: "incomplete",
     ...verified,

@@ -19,9 +19,11 @@ const REASON_CHARS = 4000;
 export function delegate({ runtime, journal }: Work): void {
   const { state } = journal;
   const next = nextAttempt(state, modelsFor(runtime, state));
-  const limit = reachedLimit(state) ?? spentBudget(state);
+  const limit = reachedLimit(state);
+  const budget = spentBudget(state);
   if ("code" in next) journal.record("turn.abandoned", { error: next });
   else if (limit) journal.record("limit.reached", { error: limit });
+  else if (budget) journal.record("budget.spent", { error: budget });
   else {
     journal.record("attempt.requested", {
       call: callId(state.calls.count + 1),

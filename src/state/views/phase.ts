@@ -70,6 +70,7 @@ export const phase: Projection<PhaseView> = projection(initial, {
   },
   "attempt.requested": (view, { data }) => {
     view.steps += 1;
+    view.problem = null;
     view.attempt = { model: data.model, failure: null };
   },
   "tool.finished": (view, { data }) => {
