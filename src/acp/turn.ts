@@ -119,7 +119,7 @@ export class Turn {
   }
 }
 
-function stuck({ run, wait: { kind, message = "" } }: Waiter): RefoldError {
-  const advice = `Send another prompt, or go on with: refold resume ${run}`;
+function stuck({ run, wait: { kind, message = "", budgetOf } }: Waiter): RefoldError {
+  const advice = `Send another prompt, or go on with: refold resume ${budgetOf ?? run}`;
   return new RefoldError("waiting", `The run waits (${kind}). ${message} ${advice}`);
 }

@@ -39,7 +39,7 @@ export function nextMoves({ id, status, waitingFor, error }: RunResult, command:
   return waitingFor.flatMap((wait) => {
     if (wait.kind === "budget") {
       const flag = wait.message?.includes("--max-cost") ? "--max-cost" : "--token-budget";
-      return [wait.message ?? "", `Go on with: ${command("resume", id, flag, "N")}`];
+      return [wait.message ?? "", `Go on with: ${command("resume", wait.budgetOf ?? id, flag, "N")}`];
     }
     if (wait.kind === "delivery") return [];
     if (wait.kind === "child")

@@ -2,11 +2,12 @@ import { randomUUID } from "node:crypto";
 import { userInfo } from "node:os";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import type { RunState } from "../state/fold.js";
-import { hasEnded } from "../state/next.js";
+import { hasEnded, pending } from "../state/next.js";
 import { questionId } from "../state/views/calls.js";
 import { collectAnswer, post } from "../store/inbox.js";
 import { isRecord } from "../text.js";
 import { asText } from "../tools/define.js";
+import { descendantsOf } from "./agents/family.js";
 import type { Errand, Shift } from "./drivers.js";
 import { loadRun } from "./load.js";
 import { Watch } from "./notices.js";
@@ -107,10 +108,10 @@ export async function resumeRun(
     return continueAsFork(runtime, state, changesFor(runtime, state.run, own));
   }
   if (hasEnded(state)) return { id };
-  return {
-    id,
-    shift: await send(runtime, id, { ...request, changes: changesFor(runtime, state.run, own) }, "all"),
-  };
+  const shift = await send(runtime, id, { ...request, changes: changesFor(runtime, state.run, own) }, "all");
+  for (const child of await descendantsOf(runtime.store, state))
+    if (pending(child).waitsFor === "budget") await send(runtime, child.run.id, request, "all");
+  return { id, shift };
 }
 
 /** The calls are fixed now, so that a late approval never lands on a call that nobody has seen. */

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { count, endStatus, fact, instant, jsonObject, toolSpec, transition } from "./shapes.js";
+import { count, endStatus, fact, instant, jsonObject, tokens, toolSpec, transition } from "./shapes.js";
 
 export const image = z.strictObject({ mediaType: z.string().regex(/^image\/[\w.+-]+$/), base64: z.string() });
 export type Image = z.infer<typeof image>;
@@ -64,6 +64,13 @@ export const ties = z
   .partial();
 export type Ties = z.infer<typeof ties>;
 
+/** What a run and its own sub-agents used, by model. `guessed` stands for the replies that came with no usage. */
+const spent = z.object({
+  reported: z.record(z.string(), tokens.extend({ unreportedReplies: count })),
+  guessed: z.record(z.string(), tokens),
+});
+export type Spent = z.infer<typeof spent>;
+
 /** Sessions, children, harnesses and delivery. */
 export const agentEvents = {
   /** What the session held when the run's turn came. */
@@ -76,7 +83,12 @@ export const agentEvents = {
   "child.spawned": fact({ run: z.string(), sessionKey: z.string(), label: z.string().optional() }),
   "child.reported": fact({ run: z.string(), text: z.string() }),
   /** `message` is what the model is told, if anything. */
-  "child.finished": transition({ run: z.string(), status: endStatus, message: z.string().optional() }),
+  "child.finished": transition({
+    run: z.string(),
+    status: endStatus,
+    message: z.string().optional(),
+    spent: spent.optional(),
+  }),
 
   /** An outside harness's attempt is a call like any other, made by the engine in place of a model. */
   "attempt.requested": transition({

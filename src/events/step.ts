@@ -22,7 +22,8 @@ export const stepEvents = {
   /** With `later`, it joins the window at the next request, so it never parts a call from its result. */
   "note.added": fact({ text: z.string(), later: z.boolean().optional() }),
   "limit.reached": transition({ error: problem }),
-  "budget.spent": transition({ error: problem }),
+  /** `of` is the run above this one whose budget it is. */
+  "budget.spent": transition({ error: problem, of: z.string().optional() }),
   "context.exceeded": transition({ tokens: count }),
   /** The oldest `dropped` messages of the window give way to `summary`. */
   "context.compacted": transition({ dropped: count, summary: z.string().nullable() }),

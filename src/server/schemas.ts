@@ -52,6 +52,7 @@ const wait = z.object({
   message: z.string().optional(),
   live: z.boolean().optional().describe("An outside harness asks, so its driver must stay alive."),
   runId: z.string().optional().describe("For child: the sub-agent's run."),
+  budgetOf: z.string().optional().describe("For a sub-agent's budget: the run to resume with a higher one."),
   attempts: z
     .array(z.object({ model: z.string(), key: z.string().optional(), kind: z.string(), message: z.string() }))
     .optional(),

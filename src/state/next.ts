@@ -3,7 +3,7 @@ import type { Problem } from "../events/shapes.js";
 import { plural } from "../text.js";
 import type { RunState } from "./fold.js";
 import { contextTokens } from "./request.js";
-import { spentBudget } from "./spending.js";
+import { type Relatives, spentBudget } from "./spending.js";
 import { metaOf, type StateMeta } from "./stack.js";
 
 export const REPEATS_TO_WARN = 10;
@@ -24,11 +24,11 @@ export function stepBudget({ phase, run }: RunState): number {
 }
 
 /** What stands in the way of another model turn, as the event that reports it. */
-export function obstacle(state: RunState): Draft | undefined {
+export function obstacle(state: RunState, relatives: Relatives): Draft | undefined {
   const limit = reachedLimit(state);
   if (limit) return { type: "limit.reached", data: { error: limit } };
-  const budget = spentBudget(state);
-  if (budget) return { type: "budget.spent", data: { error: budget } };
+  const budget = spentBudget(state, relatives);
+  if (budget) return budget;
   const tokens = contextTokens(state.transcript);
   // The model must see its latest results at least once, however large they are.
   const hasOlderGroup = state.transcript.window.findLastIndex((message) => message.role === "assistant") > 0;

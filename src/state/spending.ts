@@ -1,3 +1,5 @@
+import type { Spent } from "../events/agents.js";
+import type { Draft } from "../events/index.js";
 import type { Settings } from "../events/settings.js";
 import type { Problem, Tokens } from "../events/shapes.js";
 import type { RunState } from "./fold.js";
@@ -7,6 +9,11 @@ export interface Usage extends TokenCount {
   byModel: Record<string, TokenCount>;
   byStage: Record<string, TokenCount>;
 }
+
+type ModelTokens = Tokens & { model: string };
+
+/** Other runs of a run's family, by id. */
+export type Relatives = ReadonlyMap<string, RunState>;
 
 export function usageOf(rows: readonly UsageRow[]): Usage {
   const by = (key: "model" | "stage"): Record<string, TokenCount> => {
@@ -18,7 +25,7 @@ export function usageOf(rows: readonly UsageRow[]): Usage {
 }
 
 /** Null where a model that was used has no price. */
-export function costOf(rows: readonly (Tokens & { model: string })[], { prices }: Settings): number | null {
+export function costOf(rows: readonly ModelTokens[], { prices }: Settings): number | null {
   if (!prices) return null;
   let total = 0;
   for (const { model, inputTokens, outputTokens, cachedTokens = 0 } of rows) {
@@ -30,22 +37,49 @@ export function costOf(rows: readonly (Tokens & { model: string })[], { prices }
   return total / 1_000_000;
 }
 
-/** The budget that the run has used up, if any. */
-export function spentBudget({ run: { settings, outcome }, usage }: RunState): Problem | undefined {
-  const { tokenBudget, maxCost } = settings;
-  if (outcome || (tokenBudget === undefined && maxCost === undefined)) return undefined;
-  const guessed = Object.entries(usage.guessed).map(([model, tokens]) => ({ model, ...tokens }));
-  const rows = [...usage.rows, ...guessed];
+/** What a finalized child tells its parent that it used. */
+export function spentBy({ usage }: RunState): Spent {
+  return { reported: usageOf(usage.rows).byModel, guessed: usage.guessed };
+}
 
-  const tokens = rows.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0);
-  if (tokenBudget !== undefined && tokens >= tokenBudget) {
-    const message = `The run has used ${tokens} tokens of its ${tokenBudget}. Resume it with a higher --token-budget.`;
-    return { code: "token_budget", message };
-  }
-  const cost = costOf(rows, settings) ?? 0;
-  if (maxCost !== undefined && cost >= maxCost) {
-    const message = `The run has cost ${cost.toFixed(4)} of its ${maxCost}. Resume it with a higher --max-cost.`;
-    return { code: "max_cost", message };
+export function hasBudget({ run: { settings, outcome } }: RunState): boolean {
+  return !outcome && (settings.tokenBudget !== undefined || settings.maxCost !== undefined);
+}
+
+/** The event that makes the run wait, if its budget or that of a run above it is used up. */
+export function spentBudget(state: RunState, relatives: Relatives): Draft | undefined {
+  if (state.run.outcome) return undefined;
+  const find = (id = ""): RunState | undefined => (id === state.run.id ? state : relatives.get(id));
+  // A child is either live, and counted from its own log, or finished, and counted in its parent's.
+  const usedBy = ({ usage, ties }: RunState): ModelTokens[] => [
+    ...usage.rows,
+    ...Object.entries(usage.guessed).map(([model, tokens]) => ({ model, ...tokens })),
+    ...ties.children.flatMap(({ run }) => find(run) ?? []).flatMap(usedBy),
+  ];
+  for (let owner = find(state.run.id); owner; owner = find(owner.ties.parent?.run)) {
+    const of = owner === state ? undefined : owner.run.id;
+    const error = hasBudget(owner) && overrun(usedBy(owner), owner.run.settings, of);
+    if (error) return { type: "budget.spent", data: { error, of } };
   }
   return undefined;
+}
+
+function overrun(used: ModelTokens[], settings: Settings, of: string | undefined): Problem | undefined {
+  const { tokenBudget, maxCost, prices } = settings;
+  const who = of === undefined ? "The run" : `Run ${of}, with its sub-agents,`;
+  const tokens = used.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0);
+  if (tokenBudget !== undefined && tokens >= tokenBudget) {
+    const message = `${who} has used ${tokens} tokens of its ${tokenBudget}. Resume it with a higher --token-budget.`;
+    return { code: "token_budget", message };
+  }
+  if (maxCost === undefined) return undefined;
+  const paid = used.filter((row) => row.inputTokens + row.outputTokens > 0);
+  const unpriced = paid.find(({ model }) => !prices?.[model]);
+  if (unpriced) {
+    const message = `${who} has used ${unpriced.model}, which has no price. Add it to "prices" in the config, and resume with --max-cost.`;
+    return { code: "max_cost", message };
+  }
+  const cost = costOf(paid, settings) ?? 0;
+  const message = `${who} has cost ${cost.toFixed(4)} of its ${maxCost}. Resume it with a higher --max-cost.`;
+  return cost >= maxCost ? { code: "max_cost", message } : undefined;
 }

@@ -15,6 +15,8 @@ export interface Wait {
   live?: boolean;
   /** For `child`: the sub-agent's run. */
   runId?: string;
+  /** For a sub-agent's `budget`: the run above it to resume with a higher one. */
+  budgetOf?: string;
   /** For `provider`: why each attempt failed. */
   attempts?: { model: string; key?: string; kind: string; message: string }[];
   /** For `provider` and `delivery`: when the next try is due. */
@@ -45,7 +47,9 @@ const WAITS: Record<string, (state: RunState) => Wait[]> = {
       { kind: FALLBACK, message: `Phase 1 failed${done}. Approve to restore the files and start afresh.` },
     ];
   },
-  budget: ({ phase }) => [{ kind: "budget", message: phase.problem?.message }],
+  budget: ({ phase: { problem, budgetOf } }) => [
+    { kind: "budget", message: problem?.message, ...(budgetOf && { budgetOf }) },
+  ],
   provider: ({ turn: { failures } }) => [
     {
       kind: "provider",

@@ -51,8 +51,9 @@ const REQUESTS = {
     return engine.switchModel(id, model, { by }).then(() => undefined);
   },
   yes: ({ engine, id, by }: Asking) => engine.resume(id, { by, yes: true }).then(() => undefined),
-  "raise budget": ({ engine, id, by, state }: Asking) => {
-    const { tokenBudget, maxCost } = state.run.settings;
+  "raise budget": async ({ engine, id: waiting, by, state, world }: Asking) => {
+    const id = state.phase.budgetOf ?? waiting;
+    const { tokenBudget, maxCost } = (await loadRun(world.store, id)).state.run.settings;
     const raised = { tokenBudget: tokenBudget && tokenBudget * 3, maxCost: maxCost && maxCost * 3 };
     return engine.resume(id, { by, ...raised }).then(() => undefined);
   },

@@ -3,6 +3,7 @@ import type { EventData } from "../../events/index.js";
 import { answerOf } from "../../state/answer.js";
 import { describeEvent } from "../../state/describe.js";
 import type { RunState } from "../../state/fold.js";
+import { spentBy } from "../../state/spending.js";
 import { clip } from "../../text.js";
 import { cancel, send } from "../control.js";
 import type { Work } from "../effects/effect.js";
@@ -16,17 +17,12 @@ import { subscribe } from "../subscribe.js";
 const REPORT_CHARS = 2000;
 const POLL_MS = 50;
 
-function finishedOf({ run, ties }: RunState): EventData<"child.finished"> {
+function finishedOf(state: RunState): EventData<"child.finished"> {
+  const { run, ties } = state;
   const { status = "failed", answer, error } = run.outcome ?? {};
-  return {
-    run: run.id,
-    status,
-    message: childResult(
-      ties.label ? `${ties.label} (${run.id})` : run.id,
-      status,
-      answer ?? error?.message ?? "",
-    ),
-  };
+  const name = ties.label ? `${ties.label} (${run.id})` : run.id;
+  const message = childResult(name, status, answer ?? error?.message ?? "");
+  return { run: run.id, status, message, spent: spentBy(state) };
 }
 
 /** Hands a finalized child's result to whoever asked for it. Doing that twice changes nothing. */

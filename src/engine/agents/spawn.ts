@@ -105,12 +105,17 @@ export async function planChild(
       sandbox: asked.sandbox === "require" || undefined,
       harness: resumed?.harness,
     });
+    // A parent's budget is looked up at each turn, so that raising it counts for the whole family.
+    const { tokenBudget, maxCost } = {
+      ...(requester.run === undefined && settings),
+      ...runtime.agents[agentId ?? ""],
+    };
     const bound = asked.thread ? requester : undefined;
     return {
       id,
       task: asked.task,
       context: requester.context,
-      settings,
+      settings: { ...settings, tokenBudget, maxCost },
       input: {
         channel: bound && channel,
         provenance: { kind: "inter_session", sourceSessionKey: spawnedBy },

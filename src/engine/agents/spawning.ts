@@ -27,12 +27,9 @@ export interface SpawnOptions extends SpawnParameters {
   channel?: Channel;
 }
 
-function requesterOf({ run, ties, usage }: RunState, trusted: boolean): Requester {
-  // A child may spend what is left of its parent's tokens, and not the whole budget again.
-  const used = usage.rows.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0);
-  const { tokenBudget } = run.settings;
+function requesterOf({ run, ties }: RunState, trusted: boolean): Requester {
   return {
-    settings: { ...run.settings, tokenBudget: tokenBudget && Math.max(1, tokenBudget - used) },
+    settings: run.settings,
     context: run.context,
     run: run.id,
     sessionKey: ties.session?.key,

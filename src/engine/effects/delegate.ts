@@ -5,6 +5,7 @@ import { reachedLimit } from "../../state/next.js";
 import { spentBudget } from "../../state/spending.js";
 import { callId } from "../../state/views/calls.js";
 import { clip } from "../../text.js";
+import { relativesFor } from "../agents/family.js";
 import { exchangesOf, newsText, taskText } from "../attempts/conversation.js";
 import { INVALID_OUTPUT } from "../attempts/tool.js";
 import { GO_ON, mendOutput, OUTPUT_REFUSED } from "../prompts/harness.js";
@@ -16,14 +17,16 @@ import type { Work } from "./effect.js";
 const REASON_CHARS = 4000;
 
 /** Asks the outside harness for its next attempt, or gives up. */
-export function delegate({ runtime, journal }: Work): void {
+export async function delegate({ runtime, journal, signal }: Work): Promise<void> {
+  const relatives = await relativesFor(runtime.store, journal.state);
+  signal.throwIfAborted();
   const { state } = journal;
   const next = nextAttempt(state, modelsFor(runtime, state));
   const limit = reachedLimit(state);
-  const budget = spentBudget(state);
+  const budget = spentBudget(state, relatives);
   if ("code" in next) journal.record("turn.abandoned", { error: next });
   else if (limit) journal.record("limit.reached", { error: limit });
-  else if (budget) journal.record("budget.spent", { error: budget });
+  else if (budget) journal.recordAll([budget]);
   else {
     journal.record("attempt.requested", {
       call: callId(state.calls.count + 1),

@@ -9,6 +9,7 @@ import type { RunState } from "../../state/fold.js";
 import { obstacle, stepBudget } from "../../state/next.js";
 import { requestDigest, requestOf } from "../../state/request.js";
 import type { Failure } from "../../state/views/turn.js";
+import { relativesFor } from "../agents/family.js";
 import { noteFailure, noteSuccess, readCooling } from "../cooling.js";
 import { recordOfFailure } from "../failures.js";
 import { goOnNote } from "../prompts/step.js";
@@ -35,9 +36,10 @@ function lastFailure({ turn }: RunState): Failure {
 export async function beginTurn(work: Work): Promise<void> {
   const { runtime, journal, signal } = work;
   const cooling = await coolingKeys(work);
+  const relatives = await relativesFor(runtime.store, journal.state);
   signal.throwIfAborted();
   const { state } = journal;
-  const blocked = obstacle(state);
+  const blocked = obstacle(state, relatives);
   if (blocked) return journal.recordAll([blocked]);
 
   const { steps, owesNote, finishTool } = state.phase;

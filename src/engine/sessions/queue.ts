@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { codeOf, RefoldError } from "../../errors.js";
+import { RefoldError } from "../../errors.js";
 import type { Said } from "../../events/agents.js";
 import type { RunState } from "../../state/fold.js";
 import { usageOf } from "../../state/spending.js";
+import { SUBAGENTS } from "../../state/views/usage.js";
 import { readRun } from "../../store/runs.js";
-import { loadRun } from "../load.js";
+import { stateIfAny } from "../agents/family.js";
 import { endedWithout, withProvenance } from "../prompts/agents.js";
 import type { Runtime } from "../runtime.js";
 import { type Preferences, type Session, type SessionEvent, sessionStream } from "./session.js";
@@ -61,7 +62,8 @@ export async function leave({ store, clock }: Runtime, state: RunState): Promise
     },
     { role: "assistant", content: reply || endedWithout(status, null) },
   ];
-  const { byModel } = usageOf(usage.rows.filter((row) => !row.afterOutcome));
+  // A sub-agent counts in a session of its own.
+  const { byModel } = usageOf(usage.rows.filter((row) => !row.afterOutcome && row.stage !== SUBAGENTS));
   const preferences = {
     harnessSession: ties.harnessSession,
     authKey: turn.hasHadReply ? turn.route?.key : undefined,
@@ -90,10 +92,8 @@ export async function runAhead(runtime: Runtime, { run, ties }: RunState): Promi
 
 /** For a run that ended and was killed before it could leave, or that has been deleted. */
 async function dismiss(runtime: Runtime, sessionId: string, id: string): Promise<void> {
-  const loaded = await loadRun(runtime.store, id).catch((error) =>
-    codeOf(error) === "run_not_found" ? undefined : Promise.reject(error),
-  );
-  if (loaded?.state.ties.session?.id === sessionId) return void (await leave(runtime, loaded.state));
+  const state = await stateIfAny(runtime.store, id);
+  if (state?.ties.session?.id === sessionId) return void (await leave(runtime, state));
   await sessionStream(runtime.store, sessionId).change(runtime.clock.now(), ({ queue }) =>
     queue.some(({ run }) => run === id)
       ? [{ type: "session.left", data: { run: id, said: [], usage: {} } }]

@@ -94,7 +94,7 @@ function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNod
           title="Raise the budget"
           confirm="Resume"
           close={close}
-          submit={({ amount }) => control(id, "resume", { [budget]: Number(amount) })}
+          submit={({ amount }) => control(wait.budgetOf ?? id, "resume", { [budget]: Number(amount) })}
         >
           <Field
             name="amount"

@@ -21,6 +21,8 @@ export interface PhaseView {
   output?: unknown;
   /** Why the phase is ending, or why it waits for a higher budget. */
   problem: Problem | null;
+  /** The run above this one whose budget it last waited for. */
+  budgetOf?: string;
   irreversible: string[];
   /** An outside harness's latest attempt. */
   attempt: { model: string; failure: Problem | null } | null;
@@ -91,7 +93,9 @@ export const phase: Projection<PhaseView> = projection(initial, {
     view.verification = null;
   },
   "limit.reached": noteProblem,
-  "budget.spent": noteProblem,
+  "budget.spent": (view, { data }) => {
+    Object.assign(view, { problem: data.error, budgetOf: data.of });
+  },
   "turn.abandoned": noteProblem,
   "phase.ended": (view, { data }) => {
     view.ended = true;

@@ -9,7 +9,7 @@ export interface TokenCount extends Required<Tokens> {
 
 export interface UsageRow extends TokenCount {
   model: string;
-  /** A phase's name, or `select`, `summary`, `analysis` or `evolution`. */
+  /** A phase's name, or `select`, `summary`, `subagents`, `analysis` or `evolution`. */
   stage: string;
   /** Spent after the outcome, so it counts against no budget. */
   afterOutcome: boolean;
@@ -18,8 +18,11 @@ export interface UsageRow extends TokenCount {
 export interface UsageView {
   rows: UsageRow[];
   /** A guess at what unreported replies used, so that a budget still binds. */
-  guessed: Record<string, { inputTokens: number; outputTokens: number }>;
+  guessed: Record<string, Tokens>;
 }
+
+/** The stage for what a run's finished sub-agents used. */
+export const SUBAGENTS = "subagents";
 
 export const NO_TOKENS: TokenCount = {
   inputTokens: 0,
@@ -44,18 +47,25 @@ export function estimateTokens(chars: number): number {
 }
 
 function spend(
-  view: UsageView,
+  { rows }: UsageView,
   before: RunState,
   stage: string,
-  data: { model: string; usage?: Tokens },
+  {
+    model,
+    usage = { ...NO_TOKENS, unreportedReplies: 1 },
+  }: { model: string; usage?: Tokens & Partial<TokenCount> },
 ): void {
-  const { rows } = before.usage;
   const afterOutcome = before.run.outcome !== null;
-  const index = rows.findIndex(
-    (row) => row.model === data.model && row.stage === stage && row.afterOutcome === afterOutcome,
+  const earlier = before.usage.rows;
+  const index = earlier.findIndex(
+    (row) => row.model === model && row.stage === stage && row.afterOutcome === afterOutcome,
   );
-  const sum = addTokens(rows[index] ?? NO_TOKENS, data.usage ?? { ...NO_TOKENS, unreportedReplies: 1 });
-  view.rows[index < 0 ? rows.length : index] = { model: data.model, stage, afterOutcome, ...sum };
+  const sum = addTokens(earlier[index] ?? NO_TOKENS, usage);
+  rows[index < 0 ? rows.length : index] = { model, stage, afterOutcome, ...sum };
+}
+
+function guess(view: UsageView, before: RunState, model: string, more: Tokens): void {
+  view.guessed[model] = addTokens({ ...NO_TOKENS, ...before.usage.guessed[model] }, more);
 }
 
 function stageOf({ phase }: RunState): string {
@@ -69,18 +79,23 @@ export const usage: Projection<UsageView> = projection<UsageView>(
       spend(view, before, stageOf(before), data);
       if (data.usage || before.run.outcome) return;
       const { head, chain } = before.transcript;
-      const sum = before.usage.guessed[data.model];
-      view.guessed[data.model] = {
-        inputTokens: (sum?.inputTokens ?? 0) + estimateTokens(head.chars + chain.chars),
-        outputTokens:
-          (sum?.outputTokens ?? 0) + estimateTokens(data.text.length + JSON.stringify(data.calls).length),
-      };
+      guess(view, before, data.model, {
+        inputTokens: estimateTokens(head.chars + chain.chars),
+        outputTokens: estimateTokens(data.text.length + JSON.stringify(data.calls).length),
+      });
     },
     "model.failed": (view, { data }, before) => {
       if (data.usage) spend(view, before, stageOf(before), data);
     },
-    "tool.finished": (view, { data: { usage } }, before) => {
-      if (usage) spend(view, before, stageOf(before), { model: before.phase.attempt?.model ?? "", usage });
+    "tool.finished": (view, { data: { usage, outcome } }, before) => {
+      const { attempt } = before.phase;
+      if (attempt && (usage || outcome === "ok"))
+        spend(view, before, stageOf(before), { model: attempt.model, usage });
+    },
+    "child.finished": (view, { data: { spent } }, before) => {
+      for (const [model, usage] of Object.entries(spent?.reported ?? {}))
+        spend(view, before, SUBAGENTS, { model, usage });
+      for (const [model, tokens] of Object.entries(spent?.guessed ?? {})) guess(view, before, model, tokens);
     },
     "model.consulted": (view, { data }, before) => {
       if (data.usage || data.error === undefined) spend(view, before, data.purpose, data);

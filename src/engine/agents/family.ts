@@ -1,0 +1,40 @@
+import { codeOf } from "../../errors.js";
+import type { RunState } from "../../state/fold.js";
+import { hasBudget, type Relatives } from "../../state/spending.js";
+import type { Store } from "../../store/store.js";
+import { loadRun } from "../load.js";
+
+/** Undefined: the run has been deleted, or is a child that is only about to be stored. */
+export function stateIfAny(store: Store, id: string): Promise<RunState | undefined> {
+  return loadRun(store, id).then(
+    ({ state }) => state,
+    (error) => (codeOf(error) === "run_not_found" ? undefined : Promise.reject(error)),
+  );
+}
+
+/** The run's live children and theirs. Those in `known` are not read again. */
+export async function descendantsOf(
+  store: Store,
+  { ties }: RunState,
+  known: RunState[] = [],
+): Promise<RunState[]> {
+  const found: RunState[] = [];
+  for (const { run: id } of ties.children) {
+    const child = known.find(({ run }) => run.id === id) ?? (await stateIfAny(store, id));
+    if (child) found.push(child, ...(await descendantsOf(store, child, known)));
+  }
+  return found;
+}
+
+/** The runs that share a budget with this one, as their logs stand now. */
+export async function relativesFor(store: Store, state: RunState): Promise<Relatives> {
+  const line = [state];
+  for (let id = state.ties.parent?.run; id !== undefined; ) {
+    const parent = await stateIfAny(store, id);
+    if (parent) line.push(parent);
+    id = parent?.ties.parent?.run;
+  }
+  const top = line.findLast(hasBudget);
+  const family = top ? [...line, ...(await descendantsOf(store, top, line))] : [];
+  return new Map(family.map((member) => [member.run.id, member]));
+}
