@@ -2,8 +2,8 @@ import { isCancel, log, select, text } from "@clack/prompts";
 import type { Engine } from "../engine/engine.js";
 import type { Run } from "../engine/run.js";
 import type { Wait } from "../state/waiting.js";
+import { inert } from "../text.js";
 import { describeQuestion } from "./report.js";
-import { inert } from "./terminal.js";
 
 /** Asks at the terminal, and passes the decision on. Undefined: the person leaves the run waiting. */
 export async function askPerson(engine: Engine, id: string, wait: Wait): Promise<Run | undefined> {

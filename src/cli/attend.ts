@@ -3,12 +3,14 @@ import { loadRun } from "../engine/load.js";
 import type { Run } from "../engine/run.js";
 import type { Runtime } from "../engine/runtime.js";
 import { codeOf, messageOf } from "../errors.js";
+import type { RunEvent } from "../events/index.js";
 import type { RunResult } from "../state/result.js";
+import { inert } from "../text.js";
 import type { Connection } from "./connect.js";
 import { EXIT, EXIT_OF_STATUS } from "./exit.js";
 import { Progress } from "./progress.js";
 import { headline, learningLines, nextMoves } from "./report.js";
-import { inert, note, printJson, printRaw } from "./terminal.js";
+import { canAsk, note, printJson, printRaw } from "./terminal.js";
 
 const DECISIONS = ["approval", "unknown", "fallback"];
 const POLL_MS = 200;
@@ -36,41 +38,67 @@ export function untilSignal({ runtime }: Pick<Connection, "runtime">): Promise<u
   return signalled;
 }
 
+interface Subject {
+  id: string;
+  isNew?: boolean;
+}
+
 /** Stays with a run until it ends or waits: shows it, asks for approvals, prints the result. Returns the exit code. */
 export async function attend(
   connection: Connection,
-  { id, isNew }: { id: string; isNew?: boolean },
+  subject: Subject,
   begin: () => Promise<Run>,
 ): Promise<number> {
-  const { engine, runtime, flags } = connection;
+  return watching(connection, subject, begin, async (run, outcome) => {
+    await announce(connection, outcome);
+    const result = outcome.status === "running" ? outcome : await seeOut(connection, run, outcome);
+    if (connection.flags.json) await printJson(result);
+    return EXIT_OF_STATUS[result.status];
+  });
+}
+
+/** Shows a run and asks for its approvals, up to its outcome, a wait or a signal. The showing goes on through `finish`. */
+export async function watching<T>(
+  connection: Connection,
+  { id, isNew }: Subject,
+  begin: () => Promise<Run>,
+  finish: (run: Run, result: RunResult) => Promise<T>,
+): Promise<T> {
+  const { engine, runtime } = connection;
   const progress = new Progress(connection);
   if (!isNew) progress.catchUp((await loadRun(runtime.store, id)).state);
   let shownId = id;
-  const unsubscribe = engine.subscribe((event) =>
-    event.stream === shownId ? progress.event(event) : progress.aside(event),
-  );
+  /** Until `begin` has said which run goes on, any other run may be that one. */
+  let early: RunEvent[] | undefined = [];
+  const show = (event: RunEvent): void => {
+    if (event.stream === shownId) progress.event(event);
+    else if (early) early.push(event);
+    else progress.aside(event);
+  };
+  const unsubscribe = engine.subscribe(show);
   runtime.onText = (delta, runId): void => {
     if (runId === shownId) progress.text(delta);
   };
   const signalled = untilSignal(connection);
   try {
     let run = await begin();
-    if (run.id !== id && !isNew) note(`Going on as run ${run.id}.`, "dim");
-    shownId = run.id;
+    if (run.id !== id && !isNew) {
+      note(`Going on as run ${run.id}.`, "dim");
+      const { forkedFrom } = await run.show();
+      progress.catchUp((await loadRun(runtime.store, run.id, forkedFrom?.seq)).state);
+    }
+    const missed = early;
+    [shownId, early] = [run.id, undefined];
+    for (const event of missed) show(event);
 
-    let result: RunResult;
     while (true) {
       const settled = await Promise.race([run.outcome(), signalled]);
-      result = settled ?? (await run.show());
+      const result = settled ?? (await run.show());
       progress.endLine();
       const decided = settled && (await Promise.race([seeToWait(connection, settled), signalled]));
-      if (!decided) break;
+      if (!decided) return await finish(run, result);
       if (decided.id === run.id) run = decided;
     }
-    await announce(connection, result);
-    if (result.status !== "running") result = await seeOut(connection, run, result);
-    if (flags.json) await printJson(result);
-    return EXIT_OF_STATUS[result.status];
   } finally {
     unsubscribe();
   }
@@ -104,7 +132,7 @@ async function seeToWait(connection: Connection, result: RunResult): Promise<Run
   const asker = await askerOf(connection, result);
   const [wait] = asker.waitingFor;
   if (!wait || !DECISIONS.includes(wait.kind)) return undefined;
-  if (!flags.json && process.stdin.isTTY && process.stderr.isTTY) {
+  if (canAsk(flags)) {
     const { askPerson } = await import("./ask.js");
     return askPerson(engine, asker.id, wait).catch((error) => {
       if (codeOf(error) !== "not_waiting") throw error;

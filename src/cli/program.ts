@@ -52,7 +52,7 @@ export async function main(args: string[]): Promise<number> {
   } catch (thrown) {
     if (thrown instanceof CommanderError && thrown.exitCode === 0) return EXIT.success;
     if (codeOf(thrown) === "commander.help") return EXIT.usage;
-    const { code, message } = explain(thrown);
+    const { code, message } = explain(thrown, args);
     const error = { code, message: withoutPasswords(message) };
     note(`refold: ${error.message}`);
     if (args.includes("--json")) await printJson({ error });
@@ -60,13 +60,20 @@ export async function main(args: string[]): Promise<number> {
   }
 }
 
-function explain(error: unknown): RefoldError {
+/** The words of the command that these arguments name, as far as there is one. */
+function commandIn(args: string[], parent = buildProgram()): string[] {
+  const [named] = args.flatMap((word) => parent.commands.filter((command) => command.name() === word));
+  return [parent.name(), ...(named ? commandIn(args, named) : [])];
+}
+
+function explain(error: unknown, args: string[]): RefoldError {
   if (error instanceof RefoldError) return error;
   if (error instanceof CommanderError) {
     const problem = error.message.replace(/^error: /, "").replace("\n", " ");
+    const hint = error.code === "commander.excessArguments" ? " Put text that has spaces in quotes." : "";
     return new RefoldError(
       "invalid_input",
-      `${problem}${/[.)]$/.test(problem) ? "" : "."} See \`refold --help\`.`,
+      `${problem}${/[.)]$/.test(problem) ? "" : "."}${hint} See \`${commandIn(args).join(" ")} --help\`.`,
     );
   }
   // A system error speaks for itself. Anything else is our bug, and its stack belongs in the report.

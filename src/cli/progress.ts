@@ -4,9 +4,9 @@ import { answerOf } from "../state/answer.js";
 import { describeCall, describeEvent } from "../state/describe.js";
 import type { RunState } from "../state/fold.js";
 import { describeCleanup } from "../state/views/files.js";
-import { duration, oneLine } from "../text.js";
+import { duration, inert, oneLine } from "../text.js";
 import type { Connection } from "./connect.js";
-import { inert, note, paint } from "./terminal.js";
+import { note, paint } from "./terminal.js";
 
 /** Events that are worth a line of their own while a run goes on, and the words to lead it. */
 const NEWS: Partial<Record<RunEvent["type"], string>> = {

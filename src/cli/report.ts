@@ -36,6 +36,7 @@ export function nextMoves({ id, status, waitingFor, error }: RunResult, command:
   if (status === "interrupted" || status === "queued") return [`Go on with: ${command("resume", id)}`];
   if (error?.code === "max_iterations")
     return [`Go on with: ${command("resume", id, "--max-iterations", "N")}`];
+  if (error?.code === "timeout") return [`Go on with: ${command("resume", id, "--timeout", "TIME")}`];
   return waitingFor.flatMap((wait) => {
     if (wait.kind === "budget") {
       const flag = wait.message?.includes("--max-cost") ? "--max-cost" : "--token-budget";
@@ -55,7 +56,13 @@ export function nextMoves({ id, status, waitingFor, error }: RunResult, command:
         ({ model, key, kind, message }) => `  ${model}${key ? ` (${key})` : ""}: ${kind}: ${message}`,
       );
       const when = wait.until === undefined ? "" : `after ${new Date(wait.until).toISOString()} `;
-      return ["No model answered:", ...new Set(attempts), `Go on ${when}with: ${command("resume", id)}`];
+      const isAstray = wait.attempts?.some(({ kind }) => kind === "model_not_found" || kind === "connection");
+      return [
+        "No model answered:",
+        ...new Set(attempts),
+        `Go on ${when}with: ${command("resume", id)}`,
+        ...(isAstray ? ["Add --model or --base-url to change either."] : []),
+      ];
     }
     const call = wait.callId === undefined ? [] : [wait.callId];
     return [

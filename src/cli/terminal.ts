@@ -3,7 +3,10 @@ import { inert } from "../text.js";
 
 type Style = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 
-export { inert };
+/** Whether a person is there to answer a question. */
+export function canAsk({ json }: { json?: boolean }): boolean {
+  return !json && process.stdin.isTTY && process.stderr.isTTY;
+}
 
 export function paint(style: Style, text: string, stream: NodeJS.WriteStream = process.stderr): string {
   return stream.isTTY && stream.hasColors() ? styleText(style, text, { stream }) : text;

@@ -104,7 +104,10 @@ export async function resumeRun(
     };
   }
   const { state } = await loadRun(runtime.store, id);
-  if (mayFork && own.maxIterations !== undefined && state.run.outcome?.status === "incomplete") {
+  const { status, error } = state.run.outcome ?? {};
+  const raisesLimit =
+    own.maxIterations !== undefined || (own.timeout !== undefined && error?.code === "timeout");
+  if (mayFork && raisesLimit && status === "incomplete") {
     return continueAsFork(runtime, state, changesFor(runtime, state.run, own));
   }
   if (hasEnded(state)) return { id };

@@ -76,8 +76,13 @@ async function failureOf(response: Response, { baseUrl, apiKey }: Server): Promi
     body: withoutKey(body, apiKey),
     header: (name) => headers.get(name),
   });
-  if (status === 404)
-    failure.message = withAdvice(failure.message, `Check the model's name and the base URL (${baseUrl}).`);
+  if (status === 404) {
+    const hint = new URL(baseUrl).pathname === "/" ? "; it usually ends in /v1" : "";
+    failure.message = withAdvice(
+      failure.message,
+      `Check the model's name and the base URL (${baseUrl})${hint}.`,
+    );
+  }
   return failure;
 }
 

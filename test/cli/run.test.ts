@@ -34,6 +34,11 @@ test("bad input gets one clear message, exits 2, and changes nothing", async () 
     [["run", "x", "--config", "broken.json"], /broken\.json is not valid JSON, at line 3/],
     [["run", "x", "--config", "tools.json"], /tools module .*none\.mjs cannot be loaded/],
     [["run", "x", "--output-schema", "list.json"], /must be a JSON object/],
+    [["run", "fix", "the", "tests"], /too many arguments.*in quotes\. See `refold run --help`/],
+    [
+      ["--store", "s", "skills", "show"],
+      /missing required argument 'name'\. See `refold skills show --help`/,
+    ],
     [["rnu"], /unknown command 'rnu'.*Did you mean run/],
   ];
   for (const [args, message, env] of cases) {
@@ -138,6 +143,22 @@ test("exit codes follow the status, and commands that only read exit 0", async (
   expect(await refold("show", "nothing")).toMatchObject({
     code: 2,
     stderr: expect.stringContaining("no run nothing"),
+  });
+});
+
+test("a run that ran out of time goes on with the command that it prints, and its steps are shown", async () => {
+  let isSlow = true;
+  const { refold, host } = await project({ script: () => (isSlow ? new Promise(() => {}) : done()) });
+  await host();
+  expect(await refold("run", "x", "--id", "slow", "--timeout", "0.2", QUIET)).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("Go on with: refold resume slow --timeout TIME"),
+  });
+  isSlow = false;
+  expect(await refold("resume", "slow", "--timeout", "10m")).toMatchObject({
+    code: 0,
+    stdout: "Done.\n",
+    stderr: expect.stringMatching(/^Going on as run \w+\.\n(.*\n)?Step 1\n/),
   });
 });
 

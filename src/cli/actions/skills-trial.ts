@@ -6,20 +6,16 @@ import {
   type Trial,
   type TrialOptions,
 } from "../../engine/learning/trial.js";
+import type { Run } from "../../engine/run.js";
 import { keyOf } from "../../skills/ledger.js";
 import type { RunResult } from "../../state/result.js";
-import { untilSignal } from "../attend.js";
+import { untilSignal, watching } from "../attend.js";
 import type { Connection } from "../connect.js";
 import { EXIT, EXIT_OF_STATUS } from "../exit.js";
-import { Progress } from "../progress.js";
 import { headline, nextMoves } from "../report.js";
-import { note, print, printJson, table } from "../terminal.js";
+import { canAsk, note, print, printJson, table } from "../terminal.js";
 import { type SkillFlags, withLibrary } from "./skills.js";
 import { describeMark } from "./skills-curate.js";
-
-function canAsk({ json }: SkillFlags): boolean {
-  return !json && process.stdin.isTTY && process.stderr.isTTY;
-}
 
 /** False: the person at the terminal declines. */
 async function warn(
@@ -37,28 +33,14 @@ async function warn(
   return (await confirm({ message: "Go on?", output: process.stderr })) === true;
 }
 
-async function drive(
-  connection: Connection,
-  id: string,
-  yes: boolean | undefined,
-  signalled: Promise<undefined>,
-): Promise<RunResult> {
-  const { engine } = connection;
-  const progress = new Progress(connection);
-  const stop = engine.subscribe((event) => event.stream === id && progress.event(event));
-  let run = await engine.resume(id, { yes });
-  while (true) {
-    const result = (await Promise.race([run.result(), signalled])) ?? (await run.show());
-    progress.endLine();
-    const wait = result.waitingFor.find(({ kind }) => kind === "approval");
-    const decided =
-      wait && canAsk(connection.flags) && (await (await import("../ask.js")).askPerson(engine, id, wait));
-    if (decided) run = decided;
-    else {
-      stop();
-      return result;
-    }
-  }
+function drive(connection: Connection, id: string, yes: boolean | undefined): Promise<RunResult> {
+  const begin = (): Promise<Run> => connection.engine.resume(id, { yes });
+  return watching(
+    connection,
+    { id },
+    begin,
+    async (run) => (await Promise.race([run.result(), untilSignal(connection)])) ?? run.show(),
+  );
 }
 
 function sideBySide(...sides: SideReport[]): string {
@@ -85,11 +67,10 @@ export function trial(
       if (!(await warn(planned, flags))) return EXIT.failed;
       for (const side of planned.sides) await prepareSide(runtime, planned, side, flags);
 
-      const signalled = untilSignal(connection);
       const results: RunResult[] = [];
       for (const { run, skills } of planned.sides) {
         note(`With ${skills.map(keyOf).join(" and ") || "no skill"}:`, "cyan");
-        const result = await drive(connection, run, flags.yes, signalled);
+        const result = await drive(connection, run, flags.yes);
         note(headline(result));
         results.push(result);
         if (result.state.run === "done") continue;

@@ -101,7 +101,7 @@ export async function forkRun(runtime: Runtime, parent: string, options: ForkOpt
   });
 }
 
-/** Goes on with a run that ran out of steps, as a fork in the same folder. */
+/** Goes on with a run that ran out of steps or time, as a fork in the same folder. */
 export async function continueAsFork(
   runtime: Runtime,
   state: RunState,
@@ -121,7 +121,7 @@ export async function continueAsFork(
   if (timedOut && (timeout ?? 0) <= Math.max(run.settings.timeout ?? 0, drivenMs / 1000)) {
     throw new RefoldError(
       "invalid_input",
-      `Run ${parent} ran out of time. Also give a --timeout above ${run.settings.timeout} s.`,
+      `Run ${parent} ran out of time. Give a --timeout above ${run.settings.timeout} s.`,
     );
   }
   checkDrivable(runtime, prefix.state);
