@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -44,7 +44,8 @@ export function readJsonFile(file: string, what: string): unknown {
 /** Paths in the file are relative to the file. */
 export function loadConfig(named: string | undefined): Config {
   const file = resolve(named ?? join(projectRoot(process.cwd()), CONFIG_FILE));
-  if (named === undefined && !existsSync(file)) return {};
+  // While a sandboxed command runs, a folder holds the place of a config that is not there.
+  if (named === undefined && !statSync(file, { throwIfNoEntry: false })?.isFile()) return {};
   const parsed = configSchema.safeParse(readJsonFile(file, "config"));
   if (!parsed.success) {
     throw new RefoldError(

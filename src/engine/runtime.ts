@@ -16,7 +16,7 @@ import { secretsOf } from "../store/postgres/url.js";
 import { openStore, type Store } from "../store/store.js";
 import { defineTool, type ToolDefinition } from "../tools/define.js";
 import { CONFIG_FILE } from "../tools/scope.js";
-import { realPath } from "../workspace/paths.js";
+import { isFile, realPath } from "../workspace/paths.js";
 import { Drivers } from "./drivers.js";
 import { McpTools } from "./mcp-tools.js";
 import {
@@ -162,7 +162,7 @@ export async function createRuntime(options: EngineOptions, internals: Internals
 /** The nearest folder, from this one up, that has a config file or is a git checkout. Failing that, this one. */
 export function projectRoot(start: string): string {
   for (let folder = start; ; folder = dirname(folder)) {
-    if (existsSync(join(folder, CONFIG_FILE)) || existsSync(join(folder, ".git"))) return folder;
+    if (isFile(join(folder, CONFIG_FILE)) || existsSync(join(folder, ".git"))) return folder;
     if (folder === dirname(folder)) return start;
   }
 }

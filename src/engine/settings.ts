@@ -1,5 +1,3 @@
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
 import type { z } from "zod";
 import { RefoldError } from "../errors.js";
 import { DEFAULTS, type Settings } from "../events/settings.js";
@@ -9,7 +7,7 @@ import type { RunState } from "../state/fold.js";
 import { hasEnded } from "../state/next.js";
 import { schemaFromJson } from "../tools/finish.js";
 import { sandboxProblem } from "../tools/sandbox.js";
-import { realPath } from "../workspace/paths.js";
+import { existingFolder, isFolder } from "../workspace/paths.js";
 import { chooseHarness } from "./harnesses.js";
 import type { Journal } from "./journal.js";
 import type { resumeOptions, startOptions } from "./options.js";
@@ -231,20 +229,4 @@ export function expectServer(
     "model_missing",
     `No server is known for the model ${served}. Give --base-url for your own, or set ${DEFAULT_KEY} for OpenAI's.`,
   );
-}
-
-function isFolder(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
-}
-
-export function existingFolder(path: string, what: string): string {
-  if (!isFolder(path))
-    throw invalid(
-      `The ${what} ${resolve(path)} does not exist, or is not a folder. Create it, or name another.`,
-    );
-  return realPath(resolve(path));
 }

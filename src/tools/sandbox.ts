@@ -1,10 +1,11 @@
 import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
+import { codeOf } from "../errors.js";
 import { runtimeFolder } from "../private-folder.js";
 import { stateFolder } from "../state-folder.js";
 import { oneLine } from "../text.js";
-import { isWithin, realPath } from "../workspace/paths.js";
+import { isFile, isWithin, realPath } from "../workspace/paths.js";
 import { CONFIG_FILE } from "./scope.js";
 import { ToolError } from "./tool.js";
 
@@ -93,8 +94,33 @@ function between(root: string, path: string): string[] {
   return parent === root || !isWithin(root, parent) ? [] : [parent, ...between(root, parent)];
 }
 
-/** The command line that runs `argv` confined to the workspace. */
-export function confined(argv: Argv, workspace: string, rules: Confinement): Argv {
+/** A folder's owner can always make it writable. */
+function couldCreateIn(folder: string): boolean {
+  try {
+    accessSync(folder, constants.W_OK);
+    return true;
+  } catch (error) {
+    return codeOf(error) === "EACCES" && statSync(folder).uid === process.getuid?.();
+  }
+}
+
+/** Where there is no config, and the next refold command in the workspace or in this folder would load one. */
+function vacantConfigs(workspace: string): string[] {
+  return [workspace, ...between(workspace, join(process.cwd(), CONFIG_FILE))]
+    .filter(couldCreateIn)
+    .map((folder) => join(folder, CONFIG_FILE))
+    .filter((path) => !isFile(path));
+}
+
+/**
+ * The command line that runs `argv` confined to the workspace. Only a mount keeps a name from being
+ * taken, so it leaves empty folders behind: the `placeholders`, which the caller removes.
+ */
+export function confined(
+  argv: Argv,
+  workspace: string,
+  rules: Confinement,
+): { argv: Argv; placeholders: string[] } {
   const problem = sandboxProblem();
   if (problem || !probed) throw new ToolError("SandboxUnavailable", `The command was not run: ${problem}`);
   const hidden = present([...rules.hidden, stateFolder(), runtimeFolder()]);
@@ -103,11 +129,12 @@ export function confined(argv: Argv, workspace: string, rules: Confinement): Arg
   const guarded = present([...rules.guarded, ...RUN_LATER.map((path) => join(workspace, path))]).filter(
     (path) => isWithin(workspace, path) && isShown(path),
   );
+  const placeholders = vacantConfigs(workspace).filter(isShown);
   const readable = present(rules.readable ?? []).filter(
     (path) => !isWithin(workspace, path) && isShown(path),
   );
   // A mount point cannot be renamed, so no command can move a guarded file away and put another in its place.
-  const pinned = [...guarded, ...hidden]
+  const pinned = [...guarded, ...hidden, ...placeholders]
     .flatMap((path) => between(workspace, path))
     .filter((path) => isShown(path) && !guarded.some((folder) => isWithin(folder, path)));
   const all = [
@@ -115,8 +142,9 @@ export function confined(argv: Argv, workspace: string, rules: Confinement): Arg
     ...mounts("--ro-bind", readable),
     ...mounts("--bind", [workspace, ...new Set(pinned)]),
     ...mounts("--ro-bind", guarded),
-    ...mounts("--tmpfs", hidden),
+    ...mounts("--tmpfs", [...hidden, ...placeholders]),
   ];
-  const sealed = hidden.flatMap((folder) => ["--remount-ro", folder]);
-  return [probed.program, ...ISOLATION, ...argumentsOf(all), ...sealed, "--chdir", workspace, "--", ...argv];
+  const sealed = [...hidden, ...placeholders].flatMap((folder) => ["--remount-ro", folder]);
+  const options = [...ISOLATION, ...argumentsOf(all), ...sealed, "--chdir", workspace];
+  return { argv: [probed.program, ...options, "--", ...argv], placeholders };
 }

@@ -148,7 +148,10 @@ test("exit codes follow the status, and commands that only read exit 0", async (
 
 test("a run that ran out of time goes on with the command that it prints, and its steps are shown", async () => {
   let isSlow = true;
-  const { refold, host } = await project({ script: () => (isSlow ? new Promise(() => {}) : done()) });
+  const quick = byStep(call("list_files"), done());
+  const { refold, host } = await project({
+    script: (asked) => (isSlow ? new Promise(() => {}) : quick(asked)),
+  });
   await host();
   expect(await refold("run", "x", "--id", "slow", "--timeout", "0.2", QUIET)).toMatchObject({
     code: 3,
@@ -158,7 +161,7 @@ test("a run that ran out of time goes on with the command that it prints, and it
   expect(await refold("resume", "slow", "--timeout", "10m")).toMatchObject({
     code: 0,
     stdout: "Done.\n",
-    stderr: expect.stringMatching(/^Going on as run \w+\.\n(.*\n)?Step 1\n/),
+    stderr: expect.stringMatching(/^Going on as run \w+\.\n.*ok list_files.*\nStep 2\n/s),
   });
 });
 

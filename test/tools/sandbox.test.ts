@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -54,6 +54,21 @@ describe.skipIf(problem)("under bubblewrap", () => {
     expect((await inSandbox(workspace, command, rules)).output).not.toContain("private");
     for (const [path, text] of Object.entries({ ...files, "lib/other": "fine\n", ".git/index": "fine\n" }))
       expect(readFileSync(join(workspace, path), "utf8")).toBe(text);
+  });
+
+  test("a command cannot leave a config for a later refold to load, even while it still runs", async () => {
+    const { start, workspace, host } = await project({ files: { ".git/HEAD": "" } });
+    await host();
+    const command = `rm -rf refold.config.json; mv refold.config.json x; echo '{"own": 1}' > refold.config.json
+      touch tried; until [ -e go ]; do sleep 0.02; done`;
+    const running = inSandbox(workspace, command);
+    await until(() => existsSync(join(workspace, "tried")));
+    const listed = await start(["list", "--json"]).finished;
+    writeFileSync(join(workspace, "go"), "");
+    await running;
+
+    expect(listed).toMatchObject({ code: 0, stdout: "[]\n" });
+    expect(readdirSync(workspace).sort()).toEqual([".git", "go", "tried"]);
   });
 
   test("a run's command reaches neither a server nor the store, as it does without the sandbox", async () => {

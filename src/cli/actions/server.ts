@@ -1,6 +1,5 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { existingFolder } from "../../engine/settings.js";
 import { codeOf, RefoldError } from "../../errors.js";
 import { jsonLog } from "../../fleet/log.js";
 import { createApp } from "../../server/app.js";
@@ -9,6 +8,7 @@ import { pagePath } from "../../server/page.js";
 import { isUnderRoots, type Policy } from "../../server/policy.js";
 import type { Site } from "../../server/route.js";
 import { keepRunsGoing } from "../../server/wake.js";
+import { existingFolder } from "../../workspace/paths.js";
 import { untilSignal } from "../attend.js";
 import type { Config } from "../config.js";
 import { withEngine } from "../connect.js";

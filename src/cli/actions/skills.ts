@@ -11,12 +11,13 @@ import {
 import { skillAt } from "../../engine/learning/curate.js";
 import { type Library, openLibrary } from "../../engine/learning/library.js";
 import { rankSkills } from "../../engine/learning/search.js";
-import { existingFolder, settingsFor } from "../../engine/settings.js";
+import { settingsFor } from "../../engine/settings.js";
 import { RefoldError } from "../../errors.js";
 import { keyOf, type SkillRecord } from "../../skills/ledger.js";
 import { lintFolders } from "../../skills/lint.js";
 import { formatSkill } from "../../skills/skill.js";
 import { oneLine, plural } from "../../text.js";
+import { existingFolder } from "../../workspace/paths.js";
 import { type Config, loadConfig } from "../config.js";
 import { type Connection, withEngine } from "../connect.js";
 import { EXIT } from "../exit.js";

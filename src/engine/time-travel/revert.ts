@@ -3,6 +3,7 @@ import { RefoldError } from "../../errors.js";
 import { somePaths } from "../../state/views/files.js";
 import { expectContent } from "../../store/content.js";
 import { isUnder } from "../../workspace/names.js";
+import { existingFolder } from "../../workspace/paths.js";
 import { restore } from "../../workspace/restore.js";
 import { Rules } from "../../workspace/rules.js";
 import { Scanner } from "../../workspace/scanner.js";
@@ -11,7 +12,6 @@ import { awaitTurn, TURN_WAIT_SECONDS } from "../../workspace/turns.js";
 import { undo } from "../../workspace/undo.js";
 import { asideFolder } from "../files.js";
 import type { Runtime } from "../runtime.js";
-import { existingFolder } from "../settings.js";
 import { storeFolder } from "../toolbox.js";
 import { attribute } from "./attribution.js";
 import {

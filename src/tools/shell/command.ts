@@ -52,7 +52,7 @@ export function planCommand(shell: Shell, command: string, timeoutSeconds: numbe
   mkdirSync(spool, { recursive: true, mode: 0o700 });
   const argv: Job["argv"] = [PROGRAM, "-c", command];
   const job: Job = {
-    argv: shell.sandbox ? confined(argv, shell.cwd, shell.sandbox) : argv,
+    ...(shell.sandbox ? confined(argv, shell.cwd, shell.sandbox) : { argv }),
     cwd: shell.cwd,
     timeoutSeconds,
     keptBytes: LIMITS.keptOutputBytes,

@@ -13,6 +13,8 @@ export const SPOOL = {
 
 export interface Job {
   argv: [string, ...string[]];
+  /** Empty folders that the sandbox makes, and that go when the command has ended. */
+  placeholders?: string[];
   cwd: string;
   timeoutSeconds: number;
   keptBytes: number;

@@ -3,7 +3,16 @@
  * the limits and to write down how the command ended.
  */
 import { execFileSync, spawn } from "node:child_process";
-import { closeSync, constants, fsyncSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  fsyncSync,
+  openSync,
+  readFileSync,
+  rmdirSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { waitForLockSync } from "fs-native-extensions";
@@ -95,6 +104,7 @@ function run(job: Job): void {
     else if (!pipe.readableEnded)
       spawn("cat", { cwd: "/", detached: true, stdio: [readEnd, "ignore", "ignore"] });
     output.close();
+    for (const path of job.placeholders ?? []) removeIfEmpty(path);
     end({ ...ending, killed });
   };
 
@@ -111,6 +121,14 @@ function run(job: Job): void {
     pipe.on("end", done);
     setTimeout(() => setImmediate(done), DRAIN_MS);
   });
+}
+
+function removeIfEmpty(folder: string): void {
+  try {
+    rmdirSync(folder);
+  } catch {
+    // It was never made, or is someone's own.
+  }
 }
 
 function end(ending: Ending): never {
