@@ -6,10 +6,13 @@ import type { Engine } from "../engine/engine.js";
 import type { StartOptions } from "../engine/options.js";
 import { earlierConversation } from "../engine/prompts/agents.js";
 import type { Runtime } from "../engine/runtime.js";
-import { sessionIdOf, sessionStream } from "../engine/sessions/session.js";
+import type { SessionInfo } from "../engine/sessions/info.js";
+import { changeSession } from "../engine/sessions/session.js";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import { packageVersion } from "../package.js";
+import { type Expanded, literalServer } from "../tools/mcp/config.js";
 import { messageOfPrompt } from "./content.js";
+import { serverOf } from "./mcp-servers.js";
 import { Turn } from "./turn.js";
 import { said } from "./updates.js";
 
@@ -20,6 +23,15 @@ export interface AcpHost {
   optionsFor(workspace: string): Omit<StartOptions, "task">;
   warn(message: string): void;
 }
+
+type Opening = { cwd: string; mcpServers?: acp.McpServer[] };
+
+const CAPABILITIES: acp.AgentCapabilities = {
+  loadSession: true,
+  sessionCapabilities: { resume: {}, close: {} },
+  promptCapabilities: { image: true, embeddedContext: true },
+  mcpCapabilities: { http: true },
+};
 
 const INTERNAL_ERROR = acp.RequestError.internalError().code;
 const ERROR_CODES: Record<string, number | undefined> = {
@@ -44,38 +56,60 @@ export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.Ag
   const turns = new Map<string, Turn>();
   runtime.onText = (delta, run): void => turns.get(run)?.text(delta);
 
-  function check({ cwd, mcpServers }: acp.NewSessionRequest): void {
+  async function open(key: string, { cwd, mcpServers = [] }: Opening): Promise<void> {
     if (!isAbsolute(cwd) || !statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
       throw new RefoldError("invalid_input", `cwd must be the absolute path of a folder, and ${cwd} is not.`);
-    const unknown = mcpServers.map(({ name }) => name).filter((name) => !(name in runtime.mcp.servers));
-    if (unknown.length > 0)
-      warn(
-        `The editor's MCP servers are not used: ${unknown.join(", ")}. Add them to mcpServers in the config.`,
-      );
+    const recorded = JSON.stringify([
+      cwd,
+      optionsFor(cwd),
+      runtime.defaults,
+      runtime.agents,
+      runtime.baseUrl,
+    ]);
+    const servers = mcpServers.flatMap((listed): [string, Expanded][] => {
+      const server = serverOf(listed, cwd);
+      if (!server)
+        warn(`The editor's MCP server ${listed.name} is left out. Give it stdio or streamable HTTP.`);
+      return server ? [[listed.name, literalServer(listed.name, server, recorded)]] : [];
+    });
+    for (const name of await runtime.mcp.lend(key, servers))
+      warn(`The editor's MCP server ${name} is left out, since the config has one of that name.`);
+    workspaces.set(key, cwd);
   }
 
   async function create(request: acp.NewSessionRequest): Promise<acp.NewSessionResponse> {
-    check(request);
     const key = `acp:${randomUUID()}`;
+    await open(key, request);
     // Stored at once, since an editor may load it from another process before its first prompt.
-    await sessionStream(runtime.store, sessionIdOf(key)).change(runtime.clock.now(), () => [
-      { type: "session.created", data: { key } },
-    ]);
-    workspaces.set(key, request.cwd);
+    await changeSession(runtime, key, () => []);
     return { sessionId: key };
   }
 
+  async function reopen(request: Opening & { sessionId: string }): Promise<SessionInfo> {
+    const session = await engine.sessions.get(request.sessionId);
+    if (session.key !== request.sessionId)
+      throw new RefoldError("invalid_input", `Load this session by its key, ${session.key}.`);
+    await open(session.key, request);
+    return session;
+  }
+
   async function load(request: acp.LoadSessionRequest, client: acp.AgentContext): Promise<void> {
-    check(request);
-    const { sessionId, cwd } = request;
-    const { key, summary, history } = await engine.sessions.get(sessionId);
-    if (key !== sessionId) throw new RefoldError("invalid_input", `Load this session by its key, ${key}.`);
+    const { key: sessionId, summary, history } = await reopen(request);
     const updates = [
       ...(summary === null ? [] : [said(earlierConversation(summary))]),
       ...history.map(({ role, content }) => said(content, role === "user" ? "user" : "agent")),
     ];
     for (const update of updates) await client.notify("session/update", { sessionId, update });
-    workspaces.set(sessionId, cwd);
+  }
+
+  function cancel(sessionId: string): void {
+    for (const turn of turns.values()) if (turn.sessionId === sessionId) turn.cancel();
+  }
+
+  async function close(sessionId: string): Promise<void> {
+    cancel(sessionId);
+    workspaces.delete(sessionId);
+    await runtime.mcp.lend(sessionId, []);
   }
 
   async function prompt(
@@ -118,7 +152,7 @@ export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.Ag
     .onRequest("initialize", () => ({
       protocolVersion: acp.PROTOCOL_VERSION,
       agentInfo: { name: "refold", version: packageVersion() },
-      agentCapabilities: { loadSession: true, promptCapabilities: { image: true, embeddedContext: true } },
+      agentCapabilities: CAPABILITIES,
       authMethods: [],
     }))
     .onRequest(
@@ -133,7 +167,13 @@ export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.Ag
       "session/prompt",
       answering((context) => prompt(context, closing)),
     )
-    .onNotification("session/cancel", ({ params }) => {
-      for (const turn of turns.values()) if (turn.sessionId === params.sessionId) turn.cancel();
-    });
+    .onRequest(
+      "session/resume",
+      answering(({ params }) => reopen(params).then(() => ({}))),
+    )
+    .onRequest(
+      "session/close",
+      answering(({ params }) => close(params.sessionId).then(() => ({}))),
+    )
+    .onNotification("session/cancel", ({ params }) => cancel(params.sessionId));
 }

@@ -38,7 +38,7 @@ const GRACE_MS = 3000;
 export const UNKNOWN: ToolResult = { outcome: "unknown", output: "" };
 
 /** What is to become of an open call. It does nothing yet. */
-export async function examine({ journal, toolbox }: Work, call: OpenCall): Promise<Verdict> {
+export async function examine({ journal, toolbox, signal }: Work, call: OpenCall): Promise<Verdict> {
   const { state } = journal;
   if (call.decision?.result !== undefined) return { is: "settled", result: ok(call.decision.result) };
   // The attempt that asked for permission has died with its driver.
@@ -54,7 +54,7 @@ export async function examine({ journal, toolbox }: Work, call: OpenCall): Promi
     offered.includes(call.name) ||
     (call.name === SPAWN_AGENT && state.run.settings.depth) ||
     state.phase.attempt;
-  const tool = isKnown ? await toolbox.find(call.name) : undefined;
+  const tool = isKnown ? await toolbox.find(call.name, signal) : undefined;
   try {
     if (!tool)
       throw new ToolError(

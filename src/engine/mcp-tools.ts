@@ -1,9 +1,10 @@
 import { unlessAborted } from "../clock.js";
-import { messageOf, RefoldError } from "../errors.js";
+import { messageOf } from "../errors.js";
 import type { Settings } from "../events/settings.js";
 import type { ToolSpec } from "../events/shapes.js";
 import { type Expanded, expandServer, type McpServer } from "../tools/mcp/config.js";
 import type { Connection } from "../tools/mcp/connection.js";
+import { Servers } from "../tools/mcp/servers.js";
 import { prefixOf } from "../tools/mcp/specs.js";
 import { mcpTool, unavailableTool } from "../tools/mcp/tool.js";
 import type { Tool } from "../tools/tool.js";
@@ -19,28 +20,42 @@ import {
 } from "./tool-search.js";
 import { isPermitted, matchesAny, type ToolSite } from "./toolbox.js";
 
-/** An engine's MCP servers. None is started until a run needs it. */
+/** An engine's MCP servers: the config's, and those that an editor has lent to a session. */
 export class McpTools {
-  readonly servers: Record<string, McpServer>;
-  readonly #expanded = new Map<string, Expanded>();
-  readonly #connections = new Map<string, Connection>();
-  #closed = false;
+  readonly #configured: Servers;
+  readonly #lent = new Map<string, Servers>();
 
   constructor(
     configured: Record<string, McpServer>,
     private readonly secrets: Secrets,
   ) {
-    this.servers = Object.fromEntries(Object.entries(configured).filter(([, server]) => !server.disabled));
-    for (const [name, server] of Object.entries(this.servers)) {
-      const twin = [...this.#expanded.keys()].find((other) => prefixOf(other) === prefixOf(name));
-      if (twin !== undefined) {
-        const message = `The tools of the MCP servers "${twin}" and "${name}" would both start with ${prefixOf(name)}. Rename one.`;
-        throw new RefoldError("invalid_input", message);
-      }
-      const expanded = expandServer(name, server, process.env);
-      for (const secret of expanded.secrets) secrets.add(...secret);
-      this.#expanded.set(name, expanded);
-    }
+    const enabled = Object.entries(configured).filter(([, server]) => !server.disabled);
+    this.#configured = new Servers(
+      enabled.map(([name, server]) => [name, expandServer(name, server, process.env)]),
+      secrets,
+    );
+  }
+
+  /** What a new run of this session records. */
+  settingsFor(sessionKey = ""): Pick<Settings, "mcp" | "mcpSession"> {
+    const lent = this.#lent.get(sessionKey);
+    const names = [...this.#configured.names, ...(lent?.names ?? [])];
+    return { mcp: names.length > 0 ? names : undefined, mcpSession: lent && sessionKey };
+  }
+
+  /**
+   * Gives a session's runs these servers, in place of those lent to it before. Returns the names left
+   * out: the config's server keeps its name, since the config's rules were written for that one.
+   */
+  async lend(sessionKey: string, servers: [name: string, Expanded][]): Promise<string[]> {
+    const taken = servers.map(([name]) => name).filter((name) => this.#configured.twinOf(name) !== undefined);
+    const fresh = servers.filter(([name]) => !taken.includes(name));
+    const lent = new Servers(fresh, this.secrets);
+    const earlier = this.#lent.get(sessionKey);
+    if (fresh.length > 0) this.#lent.set(sessionKey, lent);
+    else this.#lent.delete(sessionKey);
+    await earlier?.close();
+    return taken;
   }
 
   /** The tools to offer in the phase that is about to start. */
@@ -48,7 +63,7 @@ export class McpTools {
     const warn = (message: string): void => journal.record("warning.raised", { message });
     await journal.commit();
     const { settings, task } = journal.state.run;
-    const { byServer, warnings } = await unlessAborted(this.#list(settings), signal);
+    const { byServer, warnings } = await this.#list(settings, signal);
     for (const warning of warnings) warn(warning);
     const all = byServer.flat();
     if (all.length <= MOST_OFFERED) return all;
@@ -62,36 +77,37 @@ export class McpTools {
   }
 
   /** Undefined: the name is none of an MCP server's, nor `find_tools`. */
-  async find(site: ToolSite, name: string): Promise<Tool | undefined> {
+  async find(site: ToolSite, name: string, signal: AbortSignal): Promise<Tool | undefined> {
     if (name === FIND_TOOLS) return this.#finder(site);
-    const server = site.state().run.settings.mcp?.find((one) => name.startsWith(prefixOf(one)));
+    const { settings } = site.state().run;
+    const server = settings.mcp?.find((one) => name.startsWith(prefixOf(one)));
     if (server === undefined) return undefined;
     try {
-      const connection = await this.#connection(server);
-      const tool = await connection.tool(name);
+      const connection = await this.#connection(settings, server);
+      const tool = await unlessAborted(connection.tool(name), signal);
       return tool
         ? mcpTool(connection, tool)
         : unavailableTool(name, `The MCP server ${server} no longer has this tool.`);
     } catch (error) {
+      signal.throwIfAborted();
       return unavailableTool(name, messageOf(error));
     }
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
-    await Promise.all([...this.#connections.values()].map((connection) => connection.close()));
+    await Promise.all([this.#configured, ...this.#lent.values()].map((servers) => servers.close()));
   }
 
   #finder(site: ToolSite): Tool {
-    return findToolsTool(site, () => this.#list(site.state().run.settings));
+    return findToolsTool(site, (signal) => this.#list(site.state().run.settings, signal));
   }
 
-  async #list(settings: Settings): Promise<Listing> {
+  /** Runs share their servers, so a signal ends only the wait for one that is starting. */
+  async #list(settings: Settings, signal: AbortSignal): Promise<Listing> {
     const own = [...settings.tools, ...(settings.clientTools ?? []).map(({ name }) => name)];
     const servers = (settings.mcp ?? []).filter((server) => mayUse(settings, server));
-    const asked = await Promise.allSettled(
-      servers.map(async (server) => (await this.#connection(server)).list()),
-    );
+    const listing = servers.map(async (server) => (await this.#connection(settings, server)).list());
+    const asked = await unlessAborted(Promise.allSettled(listing), signal);
     const lists = asked.map((answer) =>
       answer.status === "fulfilled"
         ? answer.value.map(({ spec }) => spec).filter(({ name }) => isPermitted(settings, name))
@@ -107,17 +123,12 @@ export class McpTools {
     };
   }
 
-  async #connection(name: string): Promise<Connection> {
-    const config = this.#expanded.get(name);
-    if (!config)
-      throw new Error(`The MCP server ${name} is not in the config that the run was resumed with.`);
-    // The SDK is slow to load, and most runs have no servers.
-    const { Connection } = await import("../tools/mcp/connection.js");
-    if (this.#closed) throw new Error("The engine is closed.");
+  async #connection({ mcpSession = "" }: Settings, name: string): Promise<Connection> {
     const connection =
-      this.#connections.get(name) ?? new Connection(name, config, (text) => this.secrets.redact(text));
-    this.#connections.set(name, connection);
-    return connection;
+      (await this.#lent.get(mcpSession)?.connection(name)) ?? (await this.#configured.connection(name));
+    if (connection) return connection;
+    const lender = mcpSession && ", and no editor lends it";
+    throw new Error(`The MCP server ${name} is not in the config that the run was resumed with${lender}.`);
   }
 }
 

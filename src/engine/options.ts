@@ -2,7 +2,7 @@ import { z } from "zod";
 import { describeIssues, RefoldError } from "../errors.js";
 import { channel, deliveryRoute, image, provenance } from "../events/agents.js";
 import { httpUrl, type RunOptions, runOptions, thinkingLevel } from "../events/settings.js";
-import { harnessConfig } from "../harnesses/configured.js";
+import { harnessConfig } from "../harnesses/config.js";
 import type { Harness } from "../harnesses/harness.js";
 import { endpointSettings, provider } from "../models/endpoints.js";
 import type { Model } from "../models/model.js";

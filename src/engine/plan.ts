@@ -3,6 +3,7 @@ import { RefoldError } from "../errors.js";
 import type { DeliveryRoute, Said } from "../events/agents.js";
 import type { Draft } from "../events/index.js";
 import { DEFAULTS } from "../events/settings.js";
+import { BUILTIN } from "../harnesses/harness.js";
 import { isRecord } from "../text.js";
 import type { NewRun } from "./create.js";
 import type { AgentConfig, MessageOptions, startOptions } from "./options.js";
@@ -82,6 +83,7 @@ export function planRun(
   ];
   const settings = {
     ...settingsFor(runtime, options),
+    ...runtime.mcp.settingsFor(session?.key),
     ...given({
       agentId,
       onlyTools: tools && [tools],
@@ -104,7 +106,7 @@ export function planRun(
   const preferences = {
     agentId,
     spawnedBy,
-    harness: settings.harness ?? "builtin",
+    harness: settings.harness ?? BUILTIN,
     model: asked.model,
     thinking: asked.thinking,
   };

@@ -5,8 +5,7 @@ import { type Clock, systemClock } from "../clock.js";
 import { RefoldError } from "../errors.js";
 import { httpUrl, type RunOptions } from "../events/settings.js";
 import { sha256 } from "../events/stored.js";
-import { configuredHarness } from "../harnesses/configured.js";
-import { builtinHarness, type Harness } from "../harnesses/harness.js";
+import type { Harness } from "../harnesses/harness.js";
 import { Cooldowns } from "../models/cooldowns.js";
 import type { Model } from "../models/model.js";
 import { DEFAULT_KEY, Router } from "../models/router.js";
@@ -18,6 +17,7 @@ import { defineTool, type ToolDefinition } from "../tools/define.js";
 import { CONFIG_FILE } from "../tools/scope.js";
 import { isFile, realPath } from "../workspace/paths.js";
 import { Drivers } from "./drivers.js";
+import { harnessesById } from "./harnesses.js";
 import { McpTools } from "./mcp-tools.js";
 import {
   type AgentConfig,
@@ -112,7 +112,8 @@ export async function createRuntime(options: EngineOptions, internals: Internals
   );
   const secrets = new Secrets({ ...keys, ...secretsOf(location), ...(apiKey && { apiKey }) });
   for (const { secret } of Object.values(webhooks)) secrets.add(secret, process.env[secret]);
-  const configured = Object.entries(harnesses).map(([id, config]) => configuredHarness(id, config));
+  const harnessMap = harnessesById(ownHarnesses, harnesses);
+  const mcp = new McpTools(mcpServers, secrets);
   if (apiKey) keys[DEFAULT_KEY] = apiKey;
   const toolMap = toolsByName(tools);
 
@@ -142,9 +143,7 @@ export async function createRuntime(options: EngineOptions, internals: Internals
     ownerOnlyTools,
     agents,
     limits: { lanes, maxQueued },
-    harnesses: new Map(
-      [...configured, ...ownHarnesses, builtinHarness].map((harness) => [harness.id, harness]),
-    ),
+    harnesses: harnessMap,
     harnessOfProvider: Object.fromEntries(
       Object.entries(providers).map(([name, { harness }]) => [name, harness]),
     ),
@@ -153,7 +152,7 @@ export async function createRuntime(options: EngineOptions, internals: Internals
       ...acp,
       harnesses: Object.keys(harnesses).filter((id) => harnesses[id]?.type === "acp"),
     },
-    mcp: new McpTools(mcpServers, secrets),
+    mcp,
     waitsInLine: true,
   };
   return runtime;

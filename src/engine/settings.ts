@@ -44,7 +44,6 @@ export function settingsFor(
       all.findIndex((tool) => tool.name === name) < index,
   );
   if (taken) throw invalid(`The client tool name ${taken.name} is taken. Choose another.`);
-  const servers = Object.keys(runtime.mcp.servers);
   const settings: Settings = {
     ...rest,
     model,
@@ -53,7 +52,7 @@ export function settingsFor(
     skills: rest.disableTools ? [] : skills.map((folder) => existingFolder(folder, "skills folder")),
     tools: rest.disableTools ? [] : [...runtime.tools.keys()],
     providers: [],
-    mcp: servers.length > 0 ? servers : undefined,
+    ...runtime.mcp.settingsFor(),
     // With no tools there is nothing to go on with, and with no prompt the model knows of no token.
     ...((rest.disableTools || rest.promptMode === "none") && { completion: own.completion ?? "reply" }),
     ...(model === harness && withoutOwnModel(rest, runtime.defaults.model, harness)),

@@ -44,12 +44,12 @@ export async function flaggedNames(runtime: Runtime): Promise<string[]> {
   return (await flaggedTools(runtime)).map(({ name }) => name);
 }
 
-export function findToolsTool(site: ToolSite, list: () => Promise<Listing>): Tool {
+export function findToolsTool(site: ToolSite, list: (signal: AbortSignal) => Promise<Listing>): Tool {
   const description = findToolsDescription(site.state().run.settings.mcp ?? []);
   const input = z.object({ query: z.string().min(1).describe("What the tool should do") });
   return toolOf({ name: FIND_TOOLS, description, input, effect: "read" }, ({ query }) => ({
     async run({ signal }) {
-      const { byServer, warnings } = await list();
+      const { byServer, warnings } = await list(signal);
       const matches = rankTools(byServer, query, await flaggedNames(site.runtime))
         .filter(({ score }) => score > 0)
         .slice(0, MOST_FOUND)

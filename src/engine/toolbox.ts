@@ -97,7 +97,7 @@ export function taskToolNames({ run: { settings } }: RunState): string[] {
 }
 
 export function findTool(runtime: Runtime, state: RunState, name: string): Promise<Tool> {
-  return new Toolbox(runtime, { state }).find(name);
+  return new Toolbox(runtime, { state }).find(name, new AbortController().signal);
 }
 
 function makeTool(site: ToolSite, name: string): Tool | undefined {
@@ -135,8 +135,10 @@ export class Toolbox {
     );
   }
 
-  async find(name: string): Promise<Tool> {
-    return this.#lookUp(name) ?? (await this.#site.runtime.mcp.find(this.#site, name)) ?? this.get(name);
+  async find(name: string, signal: AbortSignal): Promise<Tool> {
+    return (
+      this.#lookUp(name) ?? (await this.#site.runtime.mcp.find(this.#site, name, signal)) ?? this.get(name)
+    );
   }
 
   #lookUp(name: string): Tool | undefined {

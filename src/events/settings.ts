@@ -118,6 +118,8 @@ export const settings = runOptions.required({ ...defaulted, model: true }).exten
   providers: z.array(z.string()),
   /** The MCP servers whose tools the run may be offered. */
   mcp: z.array(z.string()).optional(),
+  /** The session to which an editor has lent some of those servers. */
+  mcpSession: z.string().optional(),
   /** Tells the workspace from a folder with the same path on another machine. */
   workspaceId: z.string().optional(),
   /** The workspace that the run started with, once it has been rebuilt elsewhere. */

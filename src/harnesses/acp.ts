@@ -3,12 +3,14 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import * as acp from "@agentclientprotocol/sdk";
 import { unlessAborted } from "../clock.js";
 import { messageOf } from "../errors.js";
+import type { Tokens } from "../events/shapes.js";
 import { packageVersion } from "../package.js";
 import { AcpTurn } from "./acp-turn.js";
 import type { ProgramConfig } from "./config.js";
 import type { AttemptResult } from "./harness.js";
 import { describeEnd, NothingDone, type PlacedAttempt, Program } from "./program.js";
 import { imagesLeftOut, wholePrompt } from "./prompt.js";
+import { costlyFailure, usageOfAcp } from "./usage.js";
 
 /** How long an agent has to stop by itself, or to save its session, before it is killed. */
 const PARTING_MS = 500;
@@ -38,22 +40,28 @@ export async function runAcp(
   const parting = (): Promise<number | string | undefined> =>
     Promise.race([program.ended, sleep<undefined>(PARTING_MS)]);
 
+  let usage: Tokens | undefined;
   try {
-    const prompting = converse(connection.agent, turn, attempt);
-    const { stopReason } = await unlessAborted(prompting, attempt.signal, PARTING_MS);
-    if (stopReason !== "end_turn") throw new Error(`it stopped early (${stopReason}). ${turn.text}`);
+    const response = await unlessAborted(
+      converse(connection.agent, turn, attempt),
+      attempt.signal,
+      PARTING_MS,
+    );
+    usage = usageOfAcp(response);
     // Updates that came just before the response may not have been handled yet.
     await nextTurn();
+    if (response.stopReason !== "end_turn")
+      throw new Error(`it stopped early (${response.stopReason}). ${turn.text}`);
     stdin.end();
     await parting();
-    return { text: turn.text.trim() };
+    return { text: turn.text.trim(), usage };
   } catch (error) {
     attempt.signal.throwIfAborted();
     const ending = connection.signal.aborted ? await parting() : undefined;
     const message = program.explain(
       ending === undefined ? `failed: ${describe(error)}` : describeEnd(ending),
     );
-    if (turn.hasBegun) throw new Error(message);
+    if (turn.hasBegun) throw costlyFailure(message, usage);
     if (error instanceof acp.RequestError && error.code === AUTH_REQUIRED)
       throw new NothingDone("auth", `${message}\nLog in with the agent's own command first.`);
     throw new NothingDone(error instanceof NothingDone ? error.kind : "connection", message);

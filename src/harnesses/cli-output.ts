@@ -1,13 +1,11 @@
-import { z } from "zod";
-import { count, type Tokens } from "../events/shapes.js";
+import type { Tokens } from "../events/shapes.js";
 import { isRecord, parseJson } from "../text.js";
 import type { CliConfig } from "./config.js";
 import type { Attempt } from "./harness.js";
+import { usageOfLine } from "./usage.js";
 
 const TEXT_FIELDS = ["result", "item.text", "text"];
 const SESSION_FIELDS = ["session_id", "sessionId", "thread_id"];
-
-const usage = z.object({ input_tokens: count, output_tokens: count });
 
 function firstText(line: Record<string, unknown>, paths: string[]): string | undefined {
   return paths
@@ -60,8 +58,7 @@ export class CliOutput {
 
     const session = firstText(parsed, this.config.sessionFields ?? SESSION_FIELDS);
     if (session) this.attempt.onSession(session);
-    const used = usage.safeParse(parsed.usage).data;
-    if (used) this.usage = { inputTokens: used.input_tokens, outputTokens: used.output_tokens };
+    this.usage = usageOfLine(parsed) ?? this.usage;
     const text = firstText(parsed, this.config.textFields ?? TEXT_FIELDS);
     if (text === undefined) return;
     if (text !== this.text) this.attempt.onText(`${text}\n`);

@@ -9,6 +9,7 @@ import type { CliConfig } from "./config.js";
 import type { AttemptResult } from "./harness.js";
 import { describeEnd, type PlacedAttempt, Program } from "./program.js";
 import { imagesLeftOut, wholePrompt } from "./prompt.js";
+import { costlyFailure } from "./usage.js";
 
 /** Runs an agent's command once, and takes the answer from its stdout. */
 export async function runCli(
@@ -52,14 +53,16 @@ export async function runCli(
     });
     program.child.stdin.end(config.promptArgs ? "" : prompt);
     const ending = await unlessAborted(program.ended, attempt.signal);
-    if (program.wasKilled) throw new Error(program.explain(""));
+    if (program.wasKilled) throw costlyFailure(program.explain(""), output.usage);
     output.end();
     if (ending !== 0 || output.isError) {
       const problem = ending === 0 ? "reported an error." : describeEnd(ending);
-      throw new Error(`${program.explain(problem)}\n${output.text}`.trim());
+      throw costlyFailure(`${program.explain(problem)}\n${output.text}`.trim(), output.usage);
     }
-    if (!output.hasAnswer)
-      throw new Error(program.explain("wrote no JSON line with an answer. Check output and textFields."));
+    if (!output.hasAnswer) {
+      const problem = "wrote no JSON line with an answer. Check output and textFields.";
+      throw costlyFailure(program.explain(problem), output.usage);
+    }
     // Only now, since a session that never came to be could not be resumed.
     if (madeUp) attempt.onSession(madeUp);
     return { text: output.text.trim(), usage: output.usage };

@@ -1,17 +1,12 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { RefoldError } from "../errors.js";
 import { runCli } from "./cli.js";
 import type { HarnessConfig } from "./config.js";
-import { BUILTIN, type Harness } from "./harness.js";
+import type { Harness } from "./harness.js";
 import { findProgram, NothingDone } from "./program.js";
 
-export { harnessConfig } from "./config.js";
-
 export function configuredHarness(id: string, config: HarnessConfig): Harness {
-  if (id === BUILTIN)
-    throw new RefoldError("invalid_input", `The harness name ${BUILTIN} is taken. Choose another.`);
   return {
     id,
     label: config.label ?? id,

@@ -40,7 +40,7 @@ export interface Harness {
   label: string;
   /** Whether it can take such a run on this machine. */
   supports(run: { model: string | undefined; provider: string | undefined }): boolean;
-  /** It throws if the attempt failed. It is never run again behind a person's back. */
+  /** It throws if the attempt failed, and the error may have `usage` too. It is never run again behind a person's back. */
   runAttempt(attempt: Attempt): Promise<AttemptResult>;
   /** Name a kind only if the agent is sure to have done nothing: the next fallback model is then tried. */
   classify?(error: unknown): FailureKind | undefined;
@@ -50,12 +50,5 @@ export interface Harness {
   dispose?(): void | Promise<void>;
 }
 
+/** The name of the step loop. It is no `Harness`: the engine drives it a durable step at a time, not in whole attempts. */
 export const BUILTIN = "builtin";
-
-/** The step loop. The engine drives it one durable step at a time, so it is never handed a whole attempt. */
-export const builtinHarness: Harness = {
-  id: BUILTIN,
-  label: "refold's step loop",
-  supports: () => true,
-  runAttempt: () => Promise.reject(new Error("The step machine drives the built-in harness.")),
-};

@@ -1,5 +1,7 @@
 import { execFile } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -8,23 +10,31 @@ import { expect, onTestFinished, test } from "vitest";
 import { acpAgent } from "../../src/acp/server.js";
 import { shellQuote } from "../../src/text.js";
 import { BIN, project } from "../support/cli.js";
-import { call, steps, testEngine, toolResults } from "../support/engine.js";
+import { call, calls, eventsOf, steps, testEngine, toolResults } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
 import { byStep } from "../support/model-server.js";
 
 const ACPX = fileURLToPath(new URL("../../node_modules/.bin/acpx", import.meta.url));
+const ODD = fileURLToPath(new URL("../mcp/odd-server.mjs", import.meta.url));
 const TOUCH = call("shell", { command: "echo hi > made.txt" });
 const choose = (optionId) => () => ({ outcome: { outcome: "selected", optionId } });
 
 /** The official client, connected to an agent on the shared store, with a session open. */
 async function editor(options, decide = choose("allow")) {
   const engine = await testEngine(options);
-  const [updates, asked, cwd] = [[], [], folder()];
+  const [updates, asked, warnings, cwd] = [[], [], [], folder()];
   const connection = acp
     .client()
     .onNotification("session/update", ({ params }) => void updates.push(params.update))
     .onRequest("session/request_permission", ({ params }) => asked.push(params.toolCall) && decide())
-    .connect(acpAgent({ engine, runtime: engine.runtime, optionsFor: () => ({}), warn: () => {} }));
+    .connect(
+      acpAgent({
+        engine,
+        runtime: engine.runtime,
+        optionsFor: () => ({}),
+        warn: (text) => warnings.push(text),
+      }),
+    );
   onTestFinished(() => connection.close());
   const { agent } = connection;
   await agent.request("initialize", { protocolVersion: 1 });
@@ -34,7 +44,7 @@ async function editor(options, decide = choose("allow")) {
       sessionId,
       prompt: blocks.map((text) => (typeof text === "string" ? { type: "text", text } : text)),
     });
-  return { engine, agent, connection, sessionId, cwd, updates, asked, prompt };
+  return { engine, agent, connection, sessionId, cwd, updates, asked, warnings, prompt };
 }
 
 test("acpx drives refold acp through an approval, and stdout holds nothing but the protocol", async () => {
@@ -81,6 +91,8 @@ test("a denied call is not run, and a loaded session replays the conversation", 
   expect(existsSync(join(cwd, "made.txt"))).toBe(false);
 
   updates.length = 0;
+  await agent.request("session/resume", { sessionId, cwd });
+  expect(updates).toEqual([]);
   await agent.request("session/load", { sessionId, cwd, mcpServers: [] });
   expect(updates.map(({ sessionUpdate, content }) => [sessionUpdate, content.text])).toEqual([
     ["user_message_chunk", 'See\n<file path="/a b.txt">\nInside\n</file>'],
@@ -128,6 +140,64 @@ test("a run that waits for a higher budget says so, and does not hold up the nex
   expect((await prompt("Two")).stopReason).toBe("end_turn");
 });
 
+test("the editor's MCP servers serve that session and its children, and their values stay out of the log", async () => {
+  const [value, token] = ["plain-looking-value", "a-token-of-some-length"];
+  const web = createServer(({ headers }, response) =>
+    response.writeHead(500).end(`No: ${headers["x-team"]}`),
+  );
+  await once(web.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void web.close());
+  const url = `http://127.0.0.1:${web.address().port}/mcp`;
+  const odd = (name, tool) => ({
+    name,
+    command: process.execPath,
+    args: [ODD, `[{"name":"${tool}"}]`],
+    env: [
+      { name: "TEAM", value },
+      { name: "MODEL", value: "a-model-with-a-long-name" },
+    ],
+  });
+  const mcpServers = [
+    odd("notes", "tell"),
+    odd("ours", "theirs"),
+    { type: "http", name: "web", url, headers: [{ name: "X-Team", value: token }] },
+    { type: "sse", name: "old", url, headers: [] },
+  ];
+  const tell = call("notes__tell", { act: "introduce", log: "calls" });
+  const model = steps(
+    ({ messages }) =>
+      messages[1].content === "Go" ? calls(tell, call("spawn_agent", { task: "Child" })) : tell,
+    { text: "Done." },
+  );
+  const ours = { command: process.execPath, args: [ODD, '[{"name":"own"}]'] };
+  const { engine, agent, prompt, sessionId, cwd, warnings } = await editor({
+    model: { ...model, name: "a-model-with-a-long-name" },
+    mcpServers: { ours },
+  });
+  await agent.request("session/load", { sessionId, cwd, mcpServers });
+  expect(warnings).toEqual([
+    expect.stringContaining("old is left out"),
+    expect.stringContaining("ours is left out"),
+  ]);
+
+  const run = await engine.get((await prompt("Go"))._meta.runId);
+  const fromServers = ({ tools }) => tools.map(({ name }) => name).filter((name) => name.includes("__"));
+  expect(fromServers(model.requests[0])).toEqual(["ours__own", "notes__tell"]);
+  expect(readFileSync(join(cwd, "calls"), "utf8")).toBe("tell\ntell\n");
+  const events = await eventsOf(run);
+  const { pid, team } = JSON.parse(events.find(({ type }) => type === "tool.finished").data.output);
+  expect(team).toBe("[redacted notes.TEAM]");
+  expect(JSON.stringify(events)).toContain("No: [redacted web.X-Team]");
+  expect(JSON.stringify(events)).not.toMatch(/plain-looking|a-token/);
+
+  const other = await agent.request("session/new", { cwd, mcpServers: [] });
+  await agent.request("session/prompt", { ...other, prompt: [{ type: "text", text: "Other" }] });
+  expect(fromServers(model.requests.at(-1))).toEqual(["ours__own"]);
+  await agent.request("session/close", { sessionId });
+  expect(() => process.kill(pid, 0)).toThrow(/ESRCH/);
+  await expect(prompt("Go")).rejects.toThrow(/not open/);
+});
+
 test("bad requests get their reason", async () => {
   const { agent, prompt, cwd } = await editor({ model: steps(call("list_files")), maxIterations: 1 });
   const open = { cwd, mcpServers: [] };
@@ -141,6 +211,13 @@ test("bad requests get their reason", async () => {
   await expect(prompt({ type: "audio", data: "", mimeType: "audio/wav" })).rejects.toThrow(
     /cannot hold audio/,
   );
+  const server = { name: "twice", command: "x", args: [], env: [] };
+  await expect(agent.request("session/new", { cwd, mcpServers: [server, server] })).rejects.toThrow(
+    /Rename one/,
+  );
+  await expect(
+    agent.request("session/new", { cwd, mcpServers: [{ ...server, command: "" }] }),
+  ).rejects.toThrow(/twice is invalid/);
   await expect(prompt(" ")).rejects.toMatchObject({ data: { code: "invalid_input" } });
   expect((await prompt("Go")).stopReason).toBe("max_turn_requests");
 });

@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
+import { usageOfAcp, usageOfLine } from "../../src/harnesses/usage.js";
 import { BIN, project } from "../support/cli.js";
 import { call, done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
 import { folder } from "../support/files.js";
@@ -71,4 +72,75 @@ test("an agent that can load its session is not told the history again", async (
     "Reply 0",
     "Two",
   ]);
+});
+
+async function scripted(script) {
+  const harnesses = agent([
+    fileURLToPath(new URL("scripted-agent.mjs", import.meta.url)),
+    JSON.stringify(script),
+  ]);
+  const engine = await testEngine({ harnesses, harness: "example" });
+  return async (task, options) => {
+    const result = await (await engine.start({ task, sessionKey: "s", ...options })).result();
+    return { ...result, asked: JSON.parse(result.answer) };
+  };
+}
+const images = ["AAAA", "BBBB"].map((base64) => ({ mediaType: "image/png", base64 }));
+
+test("an agent gets the model, the thinking level and the images, resumes its session, and reports its tokens", async () => {
+  const can = { loadSession: true, sessionCapabilities: { resume: {} }, promptCapabilities: { image: true } };
+  const say = await scripted({
+    can,
+    response: { usage: { inputTokens: 30, outputTokens: 5, totalTokens: 35 } },
+  });
+  const first = await say("One", { model: "large", thinking: "high", images });
+  expect(first.asked).toMatchObject([
+    { method: "session/new" },
+    { configId: "engine", value: "large" },
+    { configId: "effort", value: "high" },
+    { prompt: [{ text: "One" }, { type: "image", mimeType: "image/png", data: "AAAA" }, { data: "BBBB" }] },
+  ]);
+  expect(first.usage.byModel).toMatchObject({
+    large: { inputTokens: 30, outputTokens: 5, unreportedReplies: 0 },
+  });
+  expect((await say("Two", { model: "small", thinking: "low" })).asked).toMatchObject([
+    { method: "session/resume", sessionId: "theirs" },
+    { prompt: [{ text: "Two" }] },
+  ]);
+});
+
+test("an agent that lacks a model, a level, images or its old session still does the task", async () => {
+  const say = await scripted({ can: { sessionCapabilities: { resume: {} } }, forgets: true });
+  const first = await say("One", { model: "absent", fallback: ["small"], thinking: "xhigh", images });
+  expect(first).toMatchObject({ status: "success", steps: 2, usage: { unreportedReplies: 1 } });
+  expect(first.asked.at(-1).prompt).toEqual([
+    { type: "text", text: expect.stringMatching(/^One\n\n\[Images .*\(2\)/) },
+  ]);
+  expect((await say("Two", { model: "small", thinking: "low" })).asked).toMatchObject([
+    { method: "session/resume" },
+    { method: "session/new" },
+    { prompt: [{ text: expect.stringContaining("[user] One") }] },
+  ]);
+});
+
+test("the tokens of an attempt that stops early count too", async () => {
+  const say = await scripted({
+    response: { stopReason: "max_tokens", usage: { inputTokens: 30, outputTokens: 5 } },
+  });
+  expect(await say("One")).toMatchObject({ status: "failed", usage: { inputTokens: 30, outputTokens: 5 } });
+});
+
+test("cached and thought tokens count once, whether an agent gives them inside the others or beside", () => {
+  const whole = { inputTokens: 100, outputTokens: 20, cachedTokens: 30 };
+  const parts = { totalTokens: 120, cachedReadTokens: 30, cachedWriteTokens: 10, thoughtTokens: 5 };
+  for (const inputTokens of [100, 60])
+    for (const outputTokens of [20, 15])
+      expect(usageOfAcp({ usage: { ...parts, inputTokens, outputTokens } })).toEqual({
+        ...whole,
+        reasoningTokens: 5,
+      });
+  const beside = { input_tokens: 60, cache_read_input_tokens: 30, cache_creation_input_tokens: 10 };
+  for (const input of [beside, { input_tokens: 100, cached_input_tokens: 30 }])
+    expect(usageOfLine({ usage: { ...input, output_tokens: 20 } })).toEqual(whole);
+  expect(usageOfAcp({ usage: { inputTokens: "many" } })).toBeUndefined();
 });

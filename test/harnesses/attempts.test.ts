@@ -2,6 +2,8 @@ import { readdirSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
 import { ATTEMPT_INTERRUPTED } from "../../src/engine/prompts/agents.js";
+import { openEngine } from "../../src/index.js";
+import { scriptedModel } from "../../src/testing.js";
 import { done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
 import { folder, until, writeFiles } from "../support/files.js";
 import { byPurpose, select, skillRoot } from "../support/skills.js";
@@ -48,6 +50,42 @@ test("a session pins its harness, and hands back the agent's id and the conversa
   await engine.sessions.reset("chat");
   expect(reset).toHaveBeenCalledWith("theirs");
   expect((await say()).answer).toBe("Built in");
+});
+
+test("a harness compacts its own session if it can, and refold's model does if not", async () => {
+  const compact = vi.fn();
+  const harness = outside(({ onSession }) => onSession("theirs") ?? "One");
+  const model = scriptedModel(() => ({ text: "In short." }));
+  const engine = await testEngine({ harnesses: [harness, { ...harness, id: "able", compact }], model });
+  for (const id of ["able", "other"])
+    await (await engine.start({ task: "Hi", sessionKey: id, harness: id })).result();
+  expect(await engine.sessions.compact("able")).toMatchObject({ summary: null, history: { length: 2 } });
+  expect(await engine.sessions.compact("other")).toMatchObject({ summary: "In short.", history: [] });
+  expect(compact.mock.calls).toEqual([["theirs"]]);
+});
+
+test("closing the engine stops the attempt, then disposes of each harness once, even if one fails to", async () => {
+  const harness = outside(untilAborted);
+  const dispose = vi.fn(() => harness.attempts[0].signal.aborted);
+  const harnesses = [
+    { ...harness, id: "broken", dispose: fail("no") },
+    { ...harness, dispose },
+  ];
+  const engine = await openEngine({ store: "memory", harnesses, harness: "other" });
+  await engine.start({ task: "Go" });
+  await until(() => harness.attempts.length === 1);
+  await Promise.all([engine.close(), engine.close()]);
+  expect(dispose.mock.results).toEqual([{ type: "return", value: true }]);
+});
+
+test("builtin can be chosen wherever a harness can, and no other can take its name", async () => {
+  const harness = outside(() => "Outside");
+  const options = using(harness, { model: steps(done("Built in")) });
+  for (const choice of [{ harness: "builtin" }, { harness: "absent", harnessFallback: "builtin" }])
+    expect((await runTask(options, choice)).result.answer).toBe("Built in");
+  await expect(testEngine(using({ ...harness, id: "builtin" }))).rejects.toThrow(/builtin is taken/);
+  await expect(testEngine({ harnesses: [harness, harness] })).rejects.toThrow(/other is taken/);
+  await expect(testEngine({ harnesses: [{ id: "half" }] })).rejects.toThrow(/runAttempt/);
 });
 
 test("the choice is the pin, the agent, the provider, then the default, and a missing one needs a fallback", async () => {

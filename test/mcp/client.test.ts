@@ -216,6 +216,17 @@ test("a call without hints that a crash cut short is not sent again", async () =
 const many = (count) =>
   Array.from({ length: count }, (_, n) => ({ name: `tool${n}`, description: "Filler." }));
 
+test("a cancel does not wait for a server that is starting for a call", async () => {
+  const model = steps(call("s__look"), done());
+  const { run } = await runOn(await engineWith({ model, mcpServers: { s: odd({ name: "look" }) } }));
+  const started = join(folder(), "started");
+  const mute = { command: "sh", args: ["-c", `touch ${started}; cat >/dev/null`], timeoutSeconds: 3600 };
+  const engine = await engineWith({ model, mcpServers: { s: mute } });
+  await engine.approve(run.id);
+  await until(() => existsSync(started));
+  expect((await (await engine.cancel(run.id)).result()).status).toBe("cancelled");
+});
+
 test("above 40 tools, those that fit the task are offered, and find_tools adds the others", async () => {
   const last = [
     { name: "flaky", description: "Send an invoice." },

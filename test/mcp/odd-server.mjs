@@ -1,4 +1,4 @@
-// An MCP server with the tools that its argument lists. A call can ask it to die, hang or give a certain reply.
+// An MCP server with the tools that its argument lists. A call can ask it to die, hang, introduce itself or give a certain reply.
 import { appendFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 
@@ -19,7 +19,9 @@ const METHODS = {
     if (log) appendFileSync(log, `${name}\n`);
     if (act === "die") process.exit(1);
     if (act === "hang") return undefined;
-    return reply ?? { result: { content: [{ type: "text", text: `${name} ran` }] } };
+    const text =
+      act === "introduce" ? JSON.stringify({ pid: process.pid, team: process.env.TEAM }) : `${name} ran`;
+    return reply ?? { result: { content: [{ type: "text", text }] } };
   },
 };
 

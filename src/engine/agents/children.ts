@@ -11,7 +11,7 @@ import { loadRun } from "../load.js";
 import { nextNotice } from "../notices.js";
 import { childResult } from "../prompts/agents.js";
 import type { Runtime } from "../runtime.js";
-import { sessionIdOf, sessionStream } from "../sessions/session.js";
+import { changeSession } from "../sessions/session.js";
 import { subscribe } from "../subscribe.js";
 
 const REPORT_CHARS = 2000;
@@ -42,12 +42,10 @@ export async function tellParent(runtime: Runtime, state: RunState): Promise<voi
         if (codeOf(error) !== "run_not_found" && codeOf(error) !== "driver_silent") throw error;
       });
   } else if (session !== undefined) {
-    await sessionStream(runtime.store, sessionIdOf(session)).change(runtime.clock.now(), ({ key, told }) => [
-      ...(key ? [] : [{ type: "session.created", data: { key: session } } as const]),
-      ...(told.includes(state.run.uid)
-        ? []
-        : [{ type: "session.told", data: { id: state.run.uid, text: finished.message ?? "" } } as const]),
-    ]);
+    const data = { id: state.run.uid, text: finished.message ?? "" };
+    await changeSession(runtime, session, ({ told }) =>
+      told.includes(data.id) ? [] : [{ type: "session.told", data }],
+    );
   }
 }
 

@@ -29,7 +29,8 @@ const GRACE_MS = 2500;
 const input = z.object({ harness: z.string(), model: z.string(), prompt: z.string() });
 type Input = z.infer<typeof input>;
 
-const attemptResult = z.object({ text: z.string(), usage: tokens.optional().catch(undefined) });
+const withUsage = z.object({ usage: tokens.optional().catch(undefined) });
+const attemptResult = withUsage.extend({ text: z.string() });
 
 /** The tool that stands for an outside harness's attempt. */
 export function attemptTool({ runtime, journal }: ToolSite): Tool {
@@ -94,7 +95,7 @@ async function runAttempt(
     if ((signal.reason as Stop | undefined)?.why === "cancelled")
       return { outcome: "cancelled", output: "The agent was stopped. It may have done part of the work." };
     signal.throwIfAborted();
-    return failed(messageOf(error), kindOf(harness, error));
+    return { ...failed(messageOf(error), kindOf(harness, error)), ...withUsage.safeParse(error).data };
   } finally {
     updates.flush();
     if (!isLost()) withdrawQuestion(journal, call);

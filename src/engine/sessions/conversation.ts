@@ -1,5 +1,6 @@
 import { messageOf, RefoldError } from "../../errors.js";
 import type { Said } from "../../events/agents.js";
+import { BUILTIN } from "../../harnesses/harness.js";
 import { answerOf } from "../../state/answer.js";
 import { clip } from "../../text.js";
 import { consult } from "../consult.js";
@@ -122,7 +123,7 @@ export async function compactSession(runtime: Runtime, name: string): Promise<Se
   const agent = runtime.agents[session.agentId ?? ""];
   const settings = settingsFor(runtime, {
     model: session.model ?? agent?.model ?? runtime.defaults.model,
-    harness: "builtin",
+    harness: BUILTIN,
     skills: [],
   });
   const [route = { model: settings.model }] = runtime.router.routesOf(settings.model, {}, 0);

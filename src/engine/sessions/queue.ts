@@ -8,7 +8,13 @@ import { readRun } from "../../store/runs.js";
 import { stateIfAny } from "../agents/family.js";
 import { endedWithout, withProvenance } from "../prompts/agents.js";
 import type { Runtime } from "../runtime.js";
-import { type Preferences, type Session, type SessionEvent, sessionStream } from "./session.js";
+import {
+  changeSession,
+  type Preferences,
+  type Session,
+  type SessionEvent,
+  sessionStream,
+} from "./session.js";
 
 /** Only what differs, so that a steady session's stream does not repeat itself. */
 export function changed(session: Session, wanted: Preferences): SessionEvent[] {
@@ -30,13 +36,12 @@ export function refuseFullQueue({ limits }: Runtime, session: Session): void {
 
 /** Gives a stored run its place, unless it has one. A crash just before this is mended when the run is next driven. */
 export function enqueue(
-  { store, clock }: Runtime,
-  { id, key }: { id: string; key: string },
+  runtime: Runtime,
+  { key }: { key: string },
   entry: Session["queue"][number],
   preferences: Preferences = {},
 ): Promise<Session> {
-  return sessionStream(store, id).change(clock.now(), (session): SessionEvent[] => [
-    ...(session.key ? [] : [{ type: "session.created", data: { key } } as const]),
+  return changeSession(runtime, key, (session) => [
     ...changed(session, preferences),
     ...(session.queue.some(({ run }) => run === entry.run)
       ? []

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Clock } from "../../clock.js";
 import { deliveryRoute, type Said, said } from "../../events/agents.js";
 import { thinkingLevel } from "../../events/settings.js";
 import { count, endStatus } from "../../events/shapes.js";
@@ -151,4 +152,16 @@ export function sessionStream(store: Store, id: string): SessionStream {
   cache.set(id, stream);
   if (cache.size > CACHED_STREAMS) cache.delete(cache.keys().next().value as string);
   return stream;
+}
+
+/** Records what `decide` makes of the session, which is created if need be. */
+export function changeSession(
+  { store, clock }: { store: Store; clock: Clock },
+  key: string,
+  decide: (session: Session) => SessionEvent[],
+): Promise<Session> {
+  return sessionStream(store, sessionIdOf(key)).change(clock.now(), (session) => [
+    ...(session.key ? [] : [{ type: "session.created", data: { key } } as const]),
+    ...decide(session),
+  ]);
 }

@@ -31,6 +31,7 @@ export type McpServer = z.infer<typeof mcpServer>;
 
 const VARIABLE = /\$\{(?:env:)?(\w+)(?::-([^}]*))?\}/g;
 const SECRET_NAME = /(key|token|secret|pass(word|wd)?|pat|auth(orization)?|credential|cookie)s?($|[_-])/i;
+const PATH = /^(\.{0,2}\/|~\/)/;
 
 export interface Expanded {
   server: McpServer;
@@ -47,10 +48,10 @@ export function expandServer(name: string, given: McpServer, variables: NodeJS.P
   const unset = new Set<string>();
   const secrets: Expanded["secrets"] = [];
   const note = (key: string, value: string, label: string): void => {
-    const password = /^[\w+]+:\/\/[^/:@]*:([^/@]+)@/.exec(value)?.[1];
+    const password = passwordIn(value);
     if (password) secrets.push([`${name}.${key}`, password]);
-    else if (SECRET_NAME.test(key) && !/^(\.{0,2}\/|~\/|https?:)/.test(value))
-      secrets.push([label, value.replace(/^(Bearer|Basic|Token) +/i, "")]);
+    else if (SECRET_NAME.test(key) && !PATH.test(value) && !/^https?:/.test(value))
+      secrets.push([label, withoutScheme(value)]);
   };
   const expand = (text: string): string =>
     text.replace(VARIABLE, (_whole, variable: string, fallback: string | undefined) => {
@@ -74,4 +75,28 @@ export function expandServer(name: string, given: McpServer, variables: NodeJS.P
     headers: expandAll(given.headers),
   };
   return { server, unset: [...unset], secrets };
+}
+
+/**
+ * A server as another program gives it: nothing is expanded, and any value may be a secret. Paths are
+ * not, nor is what stands in `recorded`, the settings that a run needs whole in its log.
+ */
+export function literalServer(name: string, server: McpServer, recorded: string): Expanded {
+  const values = Object.entries({ ...server.env, ...server.headers }).filter(
+    ([, value]) => !PATH.test(value) && !recorded.includes(value),
+  );
+  const secrets = values.flatMap(([key, value]) =>
+    [withoutScheme(value), passwordIn(value) ?? []]
+      .flat()
+      .map((secret): [string, string] => [`${name}.${key}`, secret]),
+  );
+  return { server, unset: [], secrets };
+}
+
+function passwordIn(url: string): string | undefined {
+  return /^[\w+]+:\/\/[^/:@]*:([^/@]+)@/.exec(url)?.[1];
+}
+
+function withoutScheme(credential: string): string {
+  return credential.replace(/^(Bearer|Basic|Token) +/i, "");
 }
