@@ -5,13 +5,17 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { importFile } from "../../src/engine/archive/import.js";
 import { exportLines } from "../../src/engine/archive/write.js";
+import { checkStore } from "../../src/engine/doctor/store.js";
 import { defineTool } from "../../src/index.js";
 import { LIMITS } from "../../src/limits.js";
 import { streamNames } from "../../src/store/events.js";
+import { Store } from "../../src/store/store.js";
 import { project } from "../support/cli.js";
 import { call, done, steps, testEngine } from "../support/engine.js";
 import { folder } from "../support/files.js";
 import { byStep } from "../support/model-server.js";
+import { pick, report, suggest, write } from "../support/skills.js";
+import { school } from "./learning/school.js";
 
 const ask = defineTool({
   name: "ask",
@@ -79,9 +83,9 @@ test("side streams are backed up and restored", async () => {
 test("a later backup extends a run, an earlier one is skipped, and one that has parted is refused", async () => {
   const { engine, early, late, backUp, restore } = await backedUp();
 
-  expect(await restore(early)).toEqual({ imported: ["r"], skipped: [] });
-  expect(await restore(late)).toEqual({ imported: ["r"], skipped: [] });
-  expect(await restore(early)).toEqual({ imported: [], skipped: ["r"] });
+  expect(await restore(early)).toEqual({ imported: ["r"], skipped: [], warnings: [] });
+  expect(await restore(late)).toEqual({ imported: ["r"], skipped: [], warnings: [] });
+  expect(await restore(early)).toEqual({ imported: [], skipped: ["r"], warnings: [] });
   expect(await backUp()).toBe(late);
   expect(await engine.list()).toMatchObject([{ status: "success" }]);
 
@@ -89,6 +93,58 @@ test("a later backup extends a run, an earlier one is skipped, and one that has 
   await restore(early);
   await (await engine.deny("r")).result();
   await expect(restore(late)).rejects.toMatchObject({ code: "id_conflict" });
+});
+
+/** Backs the store up, and empties it. */
+async function moveOut(store) {
+  const lines = [];
+  for await (const line of exportLines(store, streamNames(store))) lines.push(line);
+  await store.backend.run([{ text: "DELETE FROM events" }, { text: "DELETE FROM runs" }]);
+  return fileWith(lines.join("\n"));
+}
+
+test("a backup joins a store that has learnt other things, and overrules none of them", async () => {
+  const skills = [["a"], ["b"]];
+  const fix = ({ run }, name, body) =>
+    run({
+      select: pick(name),
+      analysis: report({ suggestions: [suggest("fix", name)] }),
+      evolution: write(name, body),
+    });
+  const old = await school(skills);
+  const [theirs] = (await fix(old, "a", "Do a as the backup says.")).evolvedSkills;
+  await fix(old, "b", "Do b as the backup says.");
+  const file = await moveOut(old.engine.runtime.store);
+  const used = await school(skills);
+  const { store } = used.engine.runtime;
+  await fix(used, "a", "Do a as the store says.");
+
+  const { imported, warnings } = await importFile(store, file);
+
+  expect(imported).toHaveLength(2);
+  expect(warnings).toEqual([expect.stringContaining(`a@${theirs.version} waits for review`)]);
+  expect(await used.skill("a")).toMatchObject({ body: "Do a as the store says.", pending: 1 });
+  expect(await used.skill("b")).toMatchObject({ body: "Do b as the backup says.", pending: 0 });
+  const { ledger } = await used.library();
+  expect(ledger.runs).toBe(3);
+  expect(await importFile(store, file)).toEqual({ imported: [], skipped: imported, warnings: [] });
+  expect((await used.library()).ledger).toEqual(ledger);
+  expect((await checkStore(used.engine.runtime)).problems).toEqual([]);
+});
+
+test("a store keeps its own session of the same key, takes the runs, and says so", async () => {
+  const old = await testEngine({ model: steps(done()) });
+  await (await old.start({ id: "theirs", task: "First.", sessionKey: "chat" })).result();
+  const file = await moveOut(old.runtime.store);
+  const store = new Store(old.runtime.store.backend);
+  const used = await testEngine({ model: steps(done()) }, { store });
+  await (await used.start({ task: "Second.", sessionKey: "chat" })).result();
+
+  expect(await importFile(store, file)).toMatchObject({
+    imported: ["theirs"],
+    warnings: [expect.stringContaining("keeps its own session chat")],
+  });
+  expect((await used.sessions.get("chat")).history[0].content).toBe("Second.");
 });
 
 const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le");

@@ -21,6 +21,7 @@ export function exportRuns(
     const streams = typed === undefined ? streamNames(store) : [await idOf(typed)];
     if (flags.files)
       note("Warning: this export holds the workspace's files verbatim, and they may hold secrets.", "yellow");
+    else if (flags.all) note("This backup has no snapshots of files. --files adds them.", "dim");
     for await (const line of exportLines(store, streams, flags)) {
       if (!(await printRaw(line)))
         throw new RefoldError("unexpected", "The export is incomplete: its output could not be written.");
@@ -31,11 +32,12 @@ export function exportRuns(
 export function importRuns(flags: GlobalFlags, file: string): Promise<void> {
   return asFile(file, (path) =>
     withEngine(flags, {}, async ({ runtime }) => {
-      const { imported, skipped } = await importFile(runtime.store, path);
+      const { imported, skipped, warnings } = await importFile(runtime.store, path);
       note(
         `Imported ${plural(imported.length, "run")}.${skipped.length > 0 ? ` The store already had ${skipped.length}.` : ""}`,
       );
-      if (flags.json) await printJson({ imported, skipped });
+      for (const warning of warnings) note(`Warning: ${warning}`, "yellow");
+      if (flags.json) await printJson({ imported, skipped, warnings });
       else for (const id of imported) await print(id);
     }),
   );

@@ -8,7 +8,10 @@ import { lastSeq, readEvent } from "../../store/events.js";
 import { putRun } from "../../store/runs.js";
 import type { Store } from "../../store/store.js";
 import { holdOffSweeps, IMPORTER } from "../../store/sweep.js";
+import { SKILLS_STREAM } from "../learning/library.js";
 import { isRunId } from "../load.js";
+import { SESSION_PREFIX } from "../sessions/session.js";
+import { mergeSkills, readSkillEvent } from "./merge-skills.js";
 import { badExport, type Contents, EDITED, readExport, scanExport, streamsIn } from "./read.js";
 import { contentNamedBy } from "./write.js";
 
@@ -17,10 +20,9 @@ export interface Imported {
   imported: string[];
   /** Runs that the store had already. */
   skipped: string[];
+  /** What did not go in as the file has it, since the store has its own. */
+  warnings: string[];
 }
-
-/** Cooldowns pass within minutes, so a store's own are never in the way. */
-const DISPENSABLE = ["$keys"];
 
 /** Checks the whole file, and that it fits the store, before it writes anything. A second import finishes one that was killed. */
 export async function importFile(store: Store, file: string): Promise<Imported> {
@@ -31,16 +33,24 @@ export async function importFile(store: Store, file: string): Promise<Imported> 
 
   /** For each stream that the file has more of, how many events the store has. */
   const fresh = new Map<string, number>();
+  const parted = new Set<string>();
   for await (const events of streamsIn(file)) {
     const have = await eventsInStore(store, events);
-    if (have < events.length) fresh.set(events[0].stream, have);
+    if (have === undefined) parted.add(events[0].stream);
+    else if (have < events.length) fresh.set(events[0].stream, have);
   }
 
+  const warnings: string[] = [];
   const release = await holdOffSweeps(store, IMPORTER);
   try {
     await storeContent(store, file);
     for await (const events of streamsIn(file)) {
       const { stream } = events[0];
+      // Any run that ends meanwhile adds to the skills, so they are always merged.
+      if (parted.has(stream) || stream === SKILLS_STREAM) {
+        warnings.push(...(await reconcile(store, events)));
+        continue;
+      }
       const have = fresh.get(stream);
       if (have === undefined) continue;
       const also = rows.get(stream) ?? [];
@@ -50,7 +60,27 @@ export async function importFile(store: Store, file: string): Promise<Imported> 
     await release();
   }
   const runs = contents.streams.filter(isRunId);
-  return { imported: runs.filter((id) => fresh.has(id)), skipped: runs.filter((id) => !fresh.has(id)) };
+  return {
+    imported: runs.filter((id) => fresh.has(id)),
+    skipped: runs.filter((id) => !fresh.has(id)),
+    warnings,
+  };
+}
+
+/** Deals with a side stream that the store has too, and returns what the user should know of that. */
+async function reconcile(store: Store, events: [StoredEvent, ...StoredEvent[]]): Promise<string[]> {
+  const [{ stream, data }] = events;
+  if (stream === SKILLS_STREAM) {
+    return (await mergeSkills(store, events)).map(
+      (version) =>
+        `The skill ${version} waits for review, since the store has changed that skill too. See \`refold skills history\`.`,
+    );
+  }
+  // Cooldowns pass within minutes, so the file's are no loss.
+  if (!stream.startsWith(SESSION_PREFIX)) return [];
+  return [
+    `The store keeps its own session ${JSON.parse(data).key}. To have the file's conversation, import it into a new --store.`,
+  ];
 }
 
 /** Returns what writes the run's row in the list. Other streams have none. */
@@ -66,6 +96,7 @@ async function check(
         event.seq === index + 1 && event.hash === chainHash(events[index - 1]?.hash ?? "", event),
     );
     if (!isChained) throw badExport(file, `has been edited, in the stream ${stream}.`);
+    if (stream === SKILLS_STREAM) events.forEach(readSkillEvent);
     return [];
   }
   try {
@@ -87,20 +118,19 @@ async function check(
   }
 }
 
-/** It throws unless one of the two logs, the store's and the file's, is the start of the other. */
-async function eventsInStore(store: Store, events: [StoredEvent, ...StoredEvent[]]): Promise<number> {
+/** Undefined: neither the store's log nor the file's is the start of the other. For a run, that is an error. */
+async function eventsInStore(
+  store: Store,
+  events: [StoredEvent, ...StoredEvent[]],
+): Promise<number | undefined> {
   const { stream } = events[0];
   const have = await lastSeq(store, stream);
   const shared = events[Math.min(have, events.length) - 1];
   if (shared && (await readEvent(store, stream, shared.seq))?.hash !== shared.hash) {
-    if (DISPENSABLE.includes(stream)) return events.length;
-    const advice = !stream.startsWith("$")
-      ? "Use another --store."
-      : "Restore a whole backup into a new --store, or export and import runs one by one.";
-    const what = !stream.startsWith("$") ? `run ${stream}` : `history of ${stream.slice(1)}`;
+    if (stream.startsWith("$")) return undefined;
     throw new RefoldError(
       "id_conflict",
-      `The store already has a different ${what}. Nothing was imported. ${advice}`,
+      `The store already has a different run ${stream}. Nothing was imported. Use another --store.`,
     );
   }
   if (have < events.length && (await store.backend.isHeld(stream))) {

@@ -4,7 +4,7 @@ import { type CurrentSkill, currentSkills } from "../../skills/current.js";
 import { EMPTY_LEDGER, foldLedger, type Ledger } from "../../skills/ledger.js";
 import { describeRemarks, type FileSkill, loadSkills } from "../../skills/load.js";
 import type { RunState } from "../../state/fold.js";
-import { SideStream } from "../../store/side-stream.js";
+import { type SideEvent, SideStream } from "../../store/side-stream.js";
 import type { Store } from "../../store/store.js";
 import type { Runtime } from "../runtime.js";
 
@@ -15,6 +15,13 @@ export type Keeper = { store: Store };
 
 const streams = new WeakMap<Keeper, SideStream<Ledger, LearningEvent>>();
 
+export function parseLearningEvent(event: SideEvent): LearningEvent {
+  const { data, error } = learningEvent.safeParse(event);
+  if (data) return data;
+  const message = `The history of skills holds a ${event.type} event that this refold cannot read (${describeIssues(error)}). Upgrade refold.`;
+  throw new RefoldError("invalid_event", message);
+}
+
 function streamOf(keeper: Keeper): SideStream<Ledger, LearningEvent> {
   const stream =
     streams.get(keeper) ??
@@ -23,12 +30,7 @@ function streamOf(keeper: Keeper): SideStream<Ledger, LearningEvent> {
       initial: EMPTY_LEDGER,
       checkpointEvery: 200,
       evolve: foldLedger,
-      parse(event) {
-        const { data, error } = learningEvent.safeParse(event);
-        if (data) return data;
-        const message = `The store's skills hold a ${event.type} event that this refold cannot read (${describeIssues(error)}). Upgrade refold.`;
-        throw new RefoldError("invalid_event", message);
-      },
+      parse: parseLearningEvent,
     });
   streams.set(keeper, stream);
   return stream;
