@@ -57,10 +57,17 @@ export async function listRuns(
 
 const OPEN: RunStatus[] = ["queued", "running", "interrupted", "waiting"];
 
-/** An id as people type it: whole, a unique prefix, or `last`. */
+async function isSubAgent(store: Store, { id }: RunSummary): Promise<boolean> {
+  const parent = (await loadRun(store, id).catch(() => undefined))?.state.ties.parent?.run;
+  return parent !== undefined && (await readRun(store, parent)) !== undefined;
+}
+
+/** An id as people type it: whole, a unique prefix, or `last`, which is the newest that no other run started. */
 export async function resolveId(store: Store, typed: string): Promise<string> {
   if (typed === "last") {
-    const [newest] = await readRuns(store, { limit: 1 });
+    let [newest] = await readRuns(store, { limit: 1 });
+    while (newest && (await isSubAgent(store, newest)))
+      [newest] = await readRuns(store, { limit: 1, after: newest });
     if (!newest)
       throw new RefoldError(
         "run_not_found",
