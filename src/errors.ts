@@ -1,6 +1,6 @@
 import type { z } from "zod";
 
-/** An error that refold expects. `code` is stable, and `message` says what to do. */
+/** An error that refold expects. `code` is stable (see docs/errors.md), and `message` says what to do. */
 export class RefoldError extends Error {
   override readonly name: string = "RefoldError";
 

@@ -1,18 +1,23 @@
+// All of this is kept for good. `test/api/listing.txt` spells it out.
 export type { SpawnResult } from "./engine/agents/spawn.js";
 export type { SpawnOptions } from "./engine/agents/spawning.js";
 export type { ListOptions } from "./engine/catalogue.js";
-export type { ApproveOptions, DenyOptions } from "./engine/control.js";
+export type { ApproveOptions, Decision, DenyOptions } from "./engine/control.js";
 export type { Delivery } from "./engine/effects/deliver.js";
 export { type Engine, openEngine } from "./engine/engine.js";
 export type { EngineOptions, ResumeOptions, StartOptions } from "./engine/options.js";
-export type { Run } from "./engine/run.js";
+export type { EventsOptions, Run } from "./engine/run.js";
 export type { SessionInfo } from "./engine/sessions/info.js";
 export type { ForkOptions } from "./engine/time-travel/fork.js";
 export { RefoldError } from "./errors.js";
-export type { RunEvent } from "./events/index.js";
+export type { EventType, RunEvent } from "./events/index.js";
+export type { FailureKind } from "./events/model.js";
 export type { Attempt, AttemptResult, Harness } from "./harnesses/harness.js";
-export type { Model, ModelReply } from "./models/model.js";
+export type { Model, ModelCall, ModelReply } from "./models/model.js";
 export type { ModelRequest } from "./state/request.js";
 export type { RunResult, RunStatus, RunSummary } from "./state/result.js";
+export type { Usage } from "./state/spending.js";
+export type { Message } from "./state/views/transcript.js";
+export type { Wait } from "./state/waiting.js";
 export { defineTool, type ToolContext, type ToolDefinition } from "./tools/define.js";
 export { FatalToolError } from "./tools/tool.js";

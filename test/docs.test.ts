@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { configSchema } from "../src/cli/config.js";
+import { configSchema } from "../src/cli/config-schema.js";
 import { buildProgram } from "../src/cli/program.js";
 import { folder } from "./support/files.js";
 

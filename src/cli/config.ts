@@ -2,19 +2,14 @@ import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { z } from "zod";
-import { engineOptions } from "../engine/options.js";
+import type { z } from "zod";
 import { projectRoot } from "../engine/runtime.js";
 import { describeIssues, messageOf, RefoldError } from "../errors.js";
 import { decodeText, isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
 import type { McpServer } from "../tools/mcp/config.js";
 import { CONFIG_FILE } from "../tools/scope.js";
-
-export const configSchema = engineOptions.extend({
-  $schema: z.string().optional(),
-  tools: z.string().min(1).optional().describe("A module that exports your own tools."),
-});
+import { configSchema } from "./config-schema.js";
 
 /** With every path absolute. */
 export type Config = Omit<z.infer<typeof configSchema>, "$schema"> & { file?: string };

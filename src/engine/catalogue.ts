@@ -11,7 +11,9 @@ import { isRunId, loadRun, noSuchRun } from "./load.js";
 import type { Runtime } from "./runtime.js";
 import { shellOf } from "./toolbox.js";
 
+/** Filters, and the page to give. */
 export interface ListOptions {
+  /** Only runs with this status. */
   status?: RunStatus;
   /** Part of the id, or of the task's first 1,500 characters, in any case. */
   search?: string;

@@ -19,11 +19,13 @@ import { checkText, type Started } from "./start.js";
 import { continueAsFork } from "./time-travel/fork.js";
 import { findTool } from "./toolbox.js";
 
+/** What every request to a run takes. */
 export interface Decision {
   /** Who decides, for the log. The default is the name of the user that runs this process. */
   by?: string;
 }
 
+/** Which waiting call may run, and how. */
 export interface ApproveOptions extends Decision {
   /** The call's id. The default is every call that waits now. */
   call?: string;
@@ -35,7 +37,9 @@ export interface ApproveOptions extends Decision {
   result?: unknown;
 }
 
+/** Which waiting call is refused, and why. */
 export interface DenyOptions extends Decision {
+  /** The call's id. The default is every call that waits now. */
   call?: string;
   /** The model sees it. */
   reason?: string;

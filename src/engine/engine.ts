@@ -45,8 +45,11 @@ export interface Engine {
   replay(id: string, options?: { at?: number }): Promise<RunResult>;
   /** Starts a new run from one of this run's events, with the files as they were. */
   fork(id: string, options?: ForkOptions): Promise<Run>;
+  /** Lets what the run waits for go ahead, and drives it on. */
   approve(id: string, options?: ApproveOptions): Promise<Run>;
+  /** Refuses what the run waits for, and drives it on. */
   deny(id: string, options?: DenyOptions): Promise<Run>;
+  /** Stops a run for good, whichever process drives it. */
   cancel(id: string, options?: Decision): Promise<Run>;
   /** Adds a message from the user, which the model sees at its next turn. */
   steer(id: string, text: string, options?: Decision): Promise<Run>;

@@ -17,19 +17,21 @@ const name = z
   .trim()
   .min(1)
   .max(200)
-  .regex(/^\P{Cc}*$/u, "must hold no control character");
+  // Not a pattern, since many JSON Schema validators lack \p.
+  .refine((text) => !/\p{Cc}/u.test(text), "must hold no control character");
 
 const agent = runOptions.extend({
-  prompt: z.string().optional().describe("Text added to the system message."),
   tools: z.array(z.string()).optional().describe("The only tools that it gets. A last * matches any ending."),
 });
 export type AgentConfig = z.infer<typeof agent>;
 
 const webhook = z.strictObject({
-  url: httpUrl,
+  url: httpUrl.describe("Where results are posted."),
   secret: z.string().describe("The variable that holds the signing secret."),
 });
 export type Webhook = z.infer<typeof webhook>;
+
+const providerHarness = name.optional().describe("The harness that runs this provider's models.");
 
 /** What belongs to an engine and not to a run, as far as JSON can say it. The config file shares it. */
 export const deployment = z
@@ -38,7 +40,7 @@ export const deployment = z
     baseUrl: httpUrl.describe("The server for models of no named provider."),
     endpoint: endpointSettings.describe("That server's habits."),
     providers: z
-      .record(z.string().regex(/^[\w.-]+$/), provider.extend({ harness: name.optional() }))
+      .record(z.string().regex(/^[\w.-]+$/), provider.extend({ harness: providerHarness }))
       .describe("Servers by name, for provider/name models."),
     models: z.array(z.string()).describe("The only models that a run may be switched to."),
     allowModelOverride: z.boolean().describe("Let remote callers and models choose a run's model."),
@@ -52,7 +54,10 @@ export const deployment = z
     mcpServers: z.record(z.string().min(1), mcpServer).describe("MCP servers whose tools runs are offered."),
     harnesses: z.record(name, harnessConfig).describe("Outside agents that can run a task."),
     acp: z
-      .strictObject({ enabled: z.boolean(), defaultAgent: name })
+      .strictObject({
+        enabled: z.boolean().describe("False refuses every ACP sub-agent."),
+        defaultAgent: name.describe("The agent for a spawn that asks for ACP and names none."),
+      })
       .partial()
       .describe("ACP agents as sub-agents."),
   })
@@ -61,20 +66,24 @@ export const deployment = z
 /** What belongs to one message: who sent it, where it goes, and what came with it. */
 export const messageOptions = z
   .strictObject({
-    sessionKey: name,
-    sessionId: name,
-    to: name,
-    agentId: name,
-    queue: z.enum(["followup", "steer", "collect", "interrupt"]),
-    lane: name,
-    senderIsOwner: z.boolean(),
-    thinkingOnce: thinkingLevel,
-    images: z.array(image),
-    history: z.array(z.looseObject({ role: z.string(), content: z.unknown().optional() })),
-    channel,
-    spawnedBy: name,
-    inputProvenance: provenance,
-    deliver: z.union([z.boolean(), deliveryRoute]),
+    sessionKey: name.describe("The conversation to carry on, or to begin."),
+    sessionId: name.describe("The same, by the session's id."),
+    to: name.describe("Who is being answered. With agentId, it names a session."),
+    agentId: name.describe("One of the named agents."),
+    queue: z
+      .enum(["followup", "steer", "collect", "interrupt"])
+      .describe("What the message does if its session is busy."),
+    lane: name.describe("The lane whose cap the run counts against."),
+    senderIsOwner: z.boolean().describe("False withholds the owner-only tools."),
+    thinkingOnce: thinkingLevel.describe("As thinking, but the session does not keep it."),
+    images: z.array(image).describe("Pictures that go with the task."),
+    history: z
+      .array(z.looseObject({ role: z.string(), content: z.unknown().optional() }))
+      .describe("Another program's messages. Only user and assistant text is kept."),
+    channel: channel.describe("Where the message was written."),
+    spawnedBy: name.describe("The session that asked for this run."),
+    inputProvenance: provenance.describe("Where the text came from."),
+    deliver: z.union([z.boolean(), deliveryRoute]).describe("Send the result to onDeliver or a webhook."),
   })
   .partial();
 export type MessageOptions = z.infer<typeof messageOptions>;
@@ -83,9 +92,13 @@ type ModelOption = "model" | "fallback" | "selectorModel" | "analysisModel";
 
 /** A run's options. Wherever a model is named, a `Model` object will do too. */
 export interface RunSettings extends Omit<RunOptions, ModelOption> {
+  /** A name, `provider/name`, or an object. */
   model?: string | Model;
+  /** Models to try, in order, when a turn fails. */
   fallback?: (string | Model)[];
+  /** The model that picks skills. */
   selectorModel?: string | Model;
+  /** The model for analysis and evolution. */
   analysisModel?: string | Model;
   /** The server for models of no named provider. The default is `OPENAI_BASE_URL`. */
   baseUrl?: string;
@@ -99,6 +112,7 @@ export interface EngineOptions extends RunSettings, Omit<z.input<typeof deployme
   onDeliver?: (delivery: Delivery) => unknown;
   /** The default is `OPENAI_API_KEY`. */
   apiKey?: string;
+  /** Your own tools, from `defineTool`. */
   tools?: ToolDefinition[];
   /** Takes each reply's text as it arrives. It is for display: a failed attempt's text comes here too. */
   onText?: (delta: string, runId: string) => void;
@@ -106,7 +120,9 @@ export interface EngineOptions extends RunSettings, Omit<z.input<typeof deployme
   inspect?: Inspect;
 }
 
+/** One run. What it leaves out comes from its session, its agent and the engine, in that order. */
 export interface StartOptions<Output = unknown> extends RunSettings, MessageOptions {
+  /** What to do, as the model will read it. */
   task: string;
   /** Starting the same id and task again resumes that run, or returns its result. */
   id?: string;
@@ -139,6 +155,7 @@ const FIXED = {
   subagents: true,
 } as const;
 
+/** The options that can change in mid-run. */
 export type ResumeOptions = Omit<RunSettings, keyof typeof FIXED>;
 
 export const startOptions = runOptions.extend({ baseUrl: httpUrl.optional() });

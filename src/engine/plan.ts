@@ -61,7 +61,7 @@ export function planRun(
     inputProvenance,
     ...asked
   } = more;
-  const { prompt, tools, ...agent } = agentNamed(runtime, agentId) ?? {};
+  const { tools, ...agent } = agentNamed(runtime, agentId) ?? {};
   const facts: Draft[] = [];
 
   if (caller !== "local" && !runtime.allowModelOverride && asked.model !== undefined) {
@@ -76,7 +76,7 @@ export function planRun(
   }
   const remembered = given({ model: session?.model, thinking: session?.thinking });
   const overruling = given({ thinking: thinkingOnce, harness: session?.harness });
-  const options = { ...agent, ...given({ instructions: prompt }), ...remembered, ...asked, ...overruling };
+  const options = { ...agent, ...remembered, ...asked, ...overruling };
   const ownerOnly = [
     ...(runtime.ownerOnlyTools ?? []),
     ...[...runtime.tools.values()].filter((tool) => tool.ownerOnly).map((tool) => tool.name),

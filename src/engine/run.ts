@@ -11,6 +11,7 @@ import { loadRun, noSuchRun } from "./load.js";
 import { Watch } from "./notices.js";
 import type { Runtime } from "./runtime.js";
 
+/** Which events to give, and for how long. */
 export interface EventsOptions {
   /** Go on through waits and interruptions, until the run ends. */
   follow?: boolean;
@@ -22,6 +23,7 @@ export interface EventsOptions {
 
 /** A run, whichever process drives it. */
 export interface Run<Output = unknown> {
+  /** The `id` that it was started with, or a random one. */
   readonly id: string;
   /** The run's events from its first, until it ends or waits. Each is durable before it is shown. */
   events(options?: EventsOptions): AsyncIterable<RunEvent>;

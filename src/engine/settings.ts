@@ -94,7 +94,7 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
     harness,
     agentId: own.agentId ?? parent.agentId,
     fallback: agent?.fallback ?? (harness ? [] : parent.fallback),
-    instructions: agent ? (agent.prompt ?? agent.instructions) : parent.instructions,
+    instructions: agent ? agent.instructions : parent.instructions,
     thinking: own.thinking ?? agent?.thinking ?? parent.thinking,
     maxIterations: agent?.maxIterations ?? parent.maxIterations,
     timeout: own.timeout ?? agent?.timeout ?? parent.timeout,

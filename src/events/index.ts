@@ -23,6 +23,7 @@ export const EVENTS = {
   ...agentEvents,
 };
 
+/** The type of an event in a run's log. Later versions may add more. */
 export type EventType = keyof typeof EVENTS;
 export type EventData<Type extends EventType> = z.infer<(typeof EVENTS)[Type]["data"]>;
 

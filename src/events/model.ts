@@ -17,6 +17,7 @@ export const failureKind = z.enum([
   "abort",
   "fatal",
 ]);
+/** Why an attempt at a model turn failed, which decides what is tried next. */
 export type FailureKind = z.infer<typeof failureKind>;
 
 /** `key` is the name of the variable that holds the key, never the key. */

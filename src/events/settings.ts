@@ -21,16 +21,29 @@ export const httpUrl = z
 export const thinkingLevel = z.enum(["none", "minimal", "low", "medium", "high", "xhigh"]);
 
 const clientTool = z.strictObject({
-  name: z.string().regex(/^[\w-]{1,64}$/),
-  description: z.string(),
-  parameters: jsonObject,
+  name: z
+    .string()
+    .regex(/^[\w-]{1,64}$/)
+    .describe("What the model calls it."),
+  description: z.string().describe("What the model is told of it."),
+  parameters: jsonObject.describe("A JSON Schema for its arguments."),
 });
 
 const subagents = z
-  .strictObject({ maxDepth: count, maxChildren: count, allowAgents: z.array(name) })
+  .strictObject({
+    maxDepth: count.describe("How many levels of children there may be."),
+    maxChildren: count.describe("How many children of one run may be live at once."),
+    allowAgents: z.array(name).describe("The only named agents that a child may be."),
+  })
   .partial();
 
-const price = z.strictObject({ input: perMillion, output: perMillion, cachedInput: perMillion.optional() });
+const price = z.strictObject({
+  input: perMillion.describe("For a million input tokens."),
+  output: perMillion.describe("For a million output tokens."),
+  cachedInput: perMillion
+    .optional()
+    .describe("For a million cached input tokens. The default is the input price."),
+});
 
 /** What a user may choose for a run: in code, in the config file, and mostly on the command line. */
 export const runOptions = z

@@ -4,9 +4,9 @@ const words = z.array(z.string());
 
 const program = z.strictObject({
   command: z.string().min(1).describe("The program. No shell reads it."),
-  args: words.optional(),
+  args: words.optional().describe("Its arguments."),
   env: z.record(z.string(), z.string()).optional().describe("Variables to add to its environment."),
-  label: z.string().optional(),
+  label: z.string().optional().describe("A name for display."),
   silenceSeconds: z
     .number()
     .positive()
@@ -17,8 +17,8 @@ const program = z.strictObject({
 export type ProgramConfig = z.infer<typeof program>;
 
 const cliConfig = program.extend({
-  type: z.literal("cli"),
-  output: z.enum(["text", "jsonl"]).optional(),
+  type: z.literal("cli").describe("A program that takes a prompt and prints an answer."),
+  output: z.enum(["text", "jsonl"]).optional().describe("How to read its stdout. The default is text."),
   modelArgs: words.optional().describe("Added when a model is named, with {model}."),
   thinkingArgs: words.optional().describe("Added when a thinking level is set, with {thinking}."),
   systemArgs: words.optional().describe("With {system}. Without them, it goes into the prompt."),
@@ -34,6 +34,6 @@ export type CliConfig = z.infer<typeof cliConfig>;
 /** A harness as the config describes it. */
 export const harnessConfig = z.discriminatedUnion("type", [
   cliConfig,
-  program.extend({ type: z.literal("acp") }),
+  program.extend({ type: z.literal("acp").describe("A program that speaks the Agent Client Protocol.") }),
 ]);
 export type HarnessConfig = z.infer<typeof harnessConfig>;

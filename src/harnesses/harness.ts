@@ -18,7 +18,7 @@ export interface Attempt {
   /** The agent's own id for this conversation, if it has given one. */
   sessionId: string | undefined;
   /** The environment without refold's keys. */
-  env: NodeJS.ProcessEnv;
+  env: Record<string, string | undefined>;
   signal: AbortSignal;
   onSession(sessionId: string): void;
   /** Text as it arrives, for display only. */
@@ -29,6 +29,7 @@ export interface Attempt {
   requestPermission(request: { tool: string; input: Record<string, unknown> }): Promise<boolean>;
 }
 
+/** The agent's answer, and the tokens that it reports. */
 export interface AttemptResult {
   text: string;
   usage?: Tokens;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { SideStream } from "../store/side-stream.js";
 import type { Store } from "../store/store.js";
 
-const keyEvent = z.discriminatedUnion("type", [
+export const keyEvent = z.discriminatedUnion("type", [
   z.object({ type: z.literal("key.failed"), data: z.object({ key: z.string(), until: z.number() }) }),
   z.object({ type: z.literal("key.recovered"), data: z.object({ key: z.string() }) }),
 ]);

@@ -7,7 +7,9 @@ const seconds = z.number().positive();
 export const endpointSettings = z
   .strictObject({
     maxTokens: z.number().int().positive().describe("The longest reply to ask for."),
-    maxTokensField: z.enum(["max_tokens", "max_completion_tokens"]),
+    maxTokensField: z
+      .enum(["max_tokens", "max_completion_tokens"])
+      .describe("The field that carries maxTokens."),
     includeUsage: z.boolean().describe("Ask for usage with stream_options."),
     echoReasoning: z.boolean().describe("Send reasoning_content back."),
     strictTurns: z.boolean().describe("Merge user turns, and never let one follow a tool result."),
@@ -20,7 +22,7 @@ export const endpointSettings = z
 export type EndpointSettings = z.infer<typeof endpointSettings>;
 
 export const provider = endpointSettings.extend({
-  baseUrl: httpUrl,
+  baseUrl: httpUrl.describe("Its OpenAI-compatible server."),
   keys: z
     .array(z.string().regex(/^[A-Za-z_]\w{0,63}$/, "must be the name of an environment variable, not a key"))
     .optional()

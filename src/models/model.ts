@@ -2,6 +2,7 @@ import type { FailureKind } from "../events/model.js";
 import type { Tokens } from "../events/shapes.js";
 import type { ModelRequest } from "../state/request.js";
 
+/** One turn of a model. Every field is optional. */
 export interface ModelReply {
   text?: string;
   /** `arguments` is an object, or JSON text as the model wrote it. */
@@ -15,6 +16,7 @@ export interface ModelReply {
   usage?: Tokens;
 }
 
+/** What a model gets beside the request. */
 export interface ModelCall {
   signal: AbortSignal;
   /** Takes the text as it arrives, for display only. */

@@ -34,7 +34,7 @@ export function wireRequest(request: ModelRequest, target: WireTarget): Record<s
     .map((message) => wireMessage(message, target));
   return wellFormed({
     ...(request.thinking && { reasoning_effort: request.thinking }),
-    ...request.params,
+    ...request.streamParams,
     model: target.name,
     messages: habits.strictTurns ? alternating(messages) : messages,
     ...(request.tools.length > 0 && { tools: request.tools.map(wireTool) }),

@@ -15,12 +15,12 @@ export interface ModelRequest {
   tools: ToolSpec[];
   /** How hard to reason, and extra fields such as `temperature`, where the run has them. */
   thinking?: Settings["thinking"];
-  params?: Record<string, unknown>;
+  streamParams?: Record<string, unknown>;
 }
 
 /** The request that `model.requested` stands for, given the state just after that event. */
 export function requestOf({ phase, transcript, run }: RunState): ModelRequest {
-  const { thinking, streamParams: params } = run.settings;
+  const { thinking, streamParams } = run.settings;
   const system: Message = { role: "system", content: transcript.system };
   return {
     purpose: phase.name === "analyzing" ? "analysis" : "step",
@@ -28,7 +28,7 @@ export function requestOf({ phase, transcript, run }: RunState): ModelRequest {
     messages: [system, ...transcript.opening, ...recap(transcript), ...transcript.window],
     tools: transcript.tools,
     ...(thinking && { thinking }),
-    ...(params && { params }),
+    ...(streamParams && { streamParams }),
   };
 }
 

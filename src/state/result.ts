@@ -27,9 +27,13 @@ export interface RunResult<Output = unknown> extends Learning {
   id: string;
   task: string;
   status: RunStatus;
+  /** The final reply, once there is one. */
   answer: string | null;
+  /** What `finish` delivered, in a run with an output schema. */
   output: Output | null;
+  /** Why the run did not succeed. See docs/errors.md. */
   error: Problem | null;
+  /** The last tool error, until a call succeeds. */
   lastError: Problem | null;
   steps: number;
   phases: PhaseReport[];
@@ -39,6 +43,7 @@ export interface RunResult<Output = unknown> extends Learning {
   cost: number | null;
   model: string;
   skillsUsed: string[];
+  /** What the run needs before it can go on. */
   waitingFor: Wait[];
   /** Driven time up to the outcome. */
   durationMs: number;

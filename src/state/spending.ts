@@ -5,6 +5,7 @@ import type { Problem, Tokens } from "../events/shapes.js";
 import type { RunState } from "./fold.js";
 import { addTokens, NO_TOKENS, type TokenCount, type UsageRow } from "./views/usage.js";
 
+/** Tokens in all, and split two ways. */
 export interface Usage extends TokenCount {
   byModel: Record<string, TokenCount>;
   byStage: Record<string, TokenCount>;

@@ -3,6 +3,7 @@ import { RefoldError } from "../errors.js";
 import { effectKind } from "../events/step.js";
 import { jsonSchemaOf, ok, type Tool, toolOf } from "./tool.js";
 
+/** What a tool gets beside its input. */
 export interface ToolContext {
   /** The same each time this call runs. Hand it to whatever must not act twice. */
   idempotencyKey: string;
@@ -10,15 +11,21 @@ export interface ToolContext {
   signal: AbortSignal;
   /** The run's `context`, which the model never sees. */
   context: unknown;
+  /** The run that makes the call. */
   runId: string;
+  /** The call's id, as the log has it. */
   callId: string;
   /** The run's folder, if it has one. */
   workspace: string | undefined;
 }
 
+/** A tool of your own. Make it with `defineTool`. */
 export interface ToolDefinition<Input = unknown> {
+  /** 1 to 64 letters, digits, `_` and `-`. */
   name: string;
+  /** Tells the model what the tool is for. */
   description: string;
+  /** A zod object. The model sees its JSON Schema, and a call that does not fit is not run. */
   input: z.ZodType<Input>;
   /**
    * What happens to a call that a crash cut short. `read` and `idempotent` run again. `unsafe`, the

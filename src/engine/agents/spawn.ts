@@ -39,6 +39,7 @@ export interface Refusal {
   errorCode: ErrorCode;
 }
 
+/** The child that has started, or why there is none. */
 export type SpawnResult =
   { status: "accepted"; childSessionKey: string; runId: string; mode: "run" | "session" } | Refusal;
 

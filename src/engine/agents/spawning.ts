@@ -18,6 +18,7 @@ import { planChild, type Requester, refusal, type SpawnResult } from "./spawn.js
 
 export const SPAWN_AGENT = "spawn_agent";
 
+/** The parameters of the `spawn_agent` tool (see docs/agents.md), and who asks. */
 export interface SpawnOptions extends SpawnParameters {
   /** The run that gets the result, and that does not end before it. */
   parent?: string;

@@ -34,7 +34,7 @@ function event<Type extends string, Shape extends z.ZodRawShape>(
   return z.object({ type: z.literal(type), data: z.object(shape) });
 }
 
-const sessionEvent = z.discriminatedUnion("type", [
+export const sessionEvent = z.discriminatedUnion("type", [
   event("session.created", { key: z.string() }),
   event("session.changed", { preferences }),
   event("session.queued", { run: z.string(), collects: z.boolean().optional() }),

@@ -4,17 +4,19 @@ const texts = z.record(z.string(), z.string());
 
 export const mcpServer = z
   .strictObject({
-    type: z.enum(["stdio", "http", "streamable-http", "streamableHttp"], {
-      error: "must be stdio or http. For a server that offers sse, give its streamable HTTP URL",
-    }),
+    type: z
+      .enum(["stdio", "http", "streamable-http", "streamableHttp"], {
+        error: "must be stdio or http. For a server that offers sse, give its streamable HTTP URL",
+      })
+      .describe("stdio or http. It follows from command or url."),
     command: z.string().min(1).describe("The program that serves over stdio."),
-    args: z.array(z.string()),
+    args: z.array(z.string()).describe("The program's arguments."),
     env: texts.describe("Variables for the program, which inherits few."),
     cwd: z.string().min(1).describe("The folder that the program starts in."),
     url: z.string().min(1).describe("A streamable HTTP endpoint."),
-    headers: texts,
+    headers: texts.describe("Sent with each HTTP request."),
     timeoutSeconds: z.number().positive().max(86_400).describe("How long a call may be silent."),
-    disabled: z.boolean(),
+    disabled: z.boolean().describe("Leave the server out."),
     description: z.string().describe("A note for whoever reads the config."),
   })
   .partial()

@@ -117,9 +117,9 @@ test("a remote caller's model needs allowModelOverride, and an agent cannot star
   expect([await budget(2, "local"), await budget(2, "agent"), await budget(30, "agent")]).toEqual([2, 8, 30]);
 });
 
-test("a named agent has its prompt, tools and workspace, and an unknown one is refused", async () => {
+test("a named agent has its instructions, tools and workspace, and an unknown one is refused", async () => {
   const workspace = folder();
-  const agents = { reader: { prompt: "Only read.", tools: ["read_file", "list_*"], workspace } };
+  const agents = { reader: { instructions: "Only read.", tools: ["read_file", "list_*"], workspace } };
   const request = await firstRequest({ agents, tools: [tool("t")] }, { agentId: "reader" });
   expect([names(request), request.settings.workspace]).toEqual([
     ["read_file", "list_files", "read_output"],

@@ -1,0 +1,126 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { folder, until, writeFiles } from "../support/files.js";
+import { byStep, modelServer } from "../support/model-server.js";
+import { gitUrl, install, ROOT, sh, tarball } from "./install.js";
+
+const SOURCES = { tarball, git: gitUrl };
+const scratch = realpathSync(mkdtempSync(join(tmpdir(), "refold-package-")));
+
+beforeAll(async () => {
+  const installs = Object.entries(SOURCES).map(async ([name, make]) =>
+    install(join(scratch, name), await make(scratch)),
+  );
+  await Promise.allSettled(installs);
+  await Promise.all(installs);
+});
+afterAll(() => rmSync(scratch, { recursive: true, force: true, maxRetries: 5 }));
+
+describe.each(Object.keys(SOURCES))("installed from %s", (source) => {
+  const project = join(scratch, source);
+  const installed = join(project, "node_modules/refold");
+  const bin = join(project, "node_modules/.bin/refold");
+
+  test("the package holds the build and the manual, and nothing else", () => {
+    const files = readdirSync(installed, { recursive: true }).filter(
+      (path) => !path.startsWith("node_modules") && statSync(join(installed, path)).isFile(),
+    );
+    const expected = [
+      /^(LICENSE|README\.md|package\.json|docs\/.+\.(md|ts|png))$/,
+      /^dist\/(fingerprint|config\.schema\.json|store-template\.gz|\w+\/licenses\.txt)$/,
+      /^dist\/((bin|machines|src)\/.+\.js|types\/.+\.d\.ts|inspector\/.+\.(html|js|css|svg))$/,
+    ];
+    expect(files.filter((path) => !expected.some((pattern) => pattern.test(path)))).toEqual([]);
+    const read = (path) => readFileSync(join(installed, path));
+    expect(files.filter((path) => read(path).includes(`${ROOT}/node_modules`))).toEqual([]);
+    expect(files.reduce((bytes, path) => bytes + read(path).length, 0)).toBeLessThan(12_000_000);
+  });
+
+  test("every package that the shipped code imports is a dependency, and every dependency is imported", () => {
+    const code = readdirSync(join(installed, "dist"), { recursive: true })
+      .filter((path) => /^(bin|machines|src|types)\/.+\.[jt]s$/.test(path))
+      .map((path) => readFileSync(join(installed, "dist", path), "utf8"))
+      .join("\n");
+    const imports = code.matchAll(
+      /(?:^(?:import|export) [^;\n]*from |\bimport\(|createRequire\([\w.]+\)\()"((?:@[\w-]+\/)?\w[\w-]*)["/]/gm,
+    );
+    const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
+    expect([...new Set([...imports].map(([, name]) => name))].sort()).toEqual(Object.keys(dependencies));
+  });
+
+  test("the demo runs", async () => {
+    expect(await sh(project, [bin], { TMPDIR: folder() })).toMatch(/SIGKILL.*ran once.*Replayed.*Try next/s);
+  });
+
+  test("a task runs with a config and a tool of the user's, and the inspector shows it", async () => {
+    const calls = [
+      { name: "greeting", arguments: { who: "world" } },
+      { name: "shell", arguments: { command: "echo hello > hello.txt" } },
+    ];
+    const model = await modelServer(byStep({ toolCalls: calls }, { text: "Greeted. <COMPLETE>" }));
+    writeFiles(project, {
+      "refold.config.json": JSON.stringify({
+        $schema: "./node_modules/refold/dist/config.schema.json",
+        model: "test-model",
+        baseUrl: model.baseUrl,
+        workspace: "work",
+        tools: "./tools.js",
+      }),
+      "tools.js": `import { defineTool } from "refold";
+        import { z } from "zod";
+        const input = z.object({ who: z.string() });
+        export default defineTool({ name: "greeting", description: "Greets", input, run: ({ who }) => "Hi, " + who });`,
+      "work/README": "",
+    });
+
+    const flags = ["--yes", "--no-analyze", "--verify", "grep hello hello.txt"];
+    expect(await sh(project, [bin, "run", "Greet.", "--id", "greet", ...flags])).toBe("Greeted.\n");
+    expect(readFileSync(join(project, "work/hello.txt"), "utf8")).toBe("hello\n");
+    expect(model.requests.at(-1).messages).toContainEqual(expect.objectContaining({ content: "Hi, world" }));
+
+    const ui = spawn(bin, ["ui", "--port", "0", "--no-open", "--json"], { cwd: project });
+    const [closed, complaints] = [once(ui, "close"), text(ui.stderr)];
+    onTestFinished(() => (ui.kill() ? closed : undefined));
+    let printed = "";
+    ui.stdout.on("data", (chunk) => {
+      printed += chunk;
+    });
+    await until(() => printed.includes("}") || ui.exitCode !== null);
+    if (ui.exitCode !== null) throw new Error(await complaints);
+    const { url, token } = JSON.parse(printed);
+    const get = async (path) => {
+      const response = await fetch(new URL(path, url), { headers: { authorization: `Bearer ${token}` } });
+      expect([path, response.status]).toEqual([path, 200]);
+      return response.text();
+    };
+    const linked = [...(await get("/")).matchAll(/"\.\/(assets\/[^"]+)"/g)].map(([, path]) => path);
+    const assets = readdirSync(join(installed, "dist/inspector/assets")).map((name) => `assets/${name}`);
+    expect(linked).toContainEqual(expect.stringMatching(/\.js$/));
+    for (const path of new Set([...linked, ...assets])) {
+      expect(await get(path)).toBe(readFileSync(join(installed, "dist/inspector", path), "utf8"));
+    }
+    expect(JSON.parse(await get("/v1/runs")).runs).toMatchObject([{ id: "greet", status: "success" }]);
+  });
+
+  test("the README's example compiles strictly, with every declaration checked, and runs", async () => {
+    const [, example] = /^```ts\n(.*?)^```/ms.exec(readFileSync(join(installed, "README.md"), "utf8"));
+    writeFiles(project, {
+      "example.ts": example,
+      "rest.ts": `import { runMachine } from "refold/machines";
+        import { createRequire } from "node:module";
+        const require = createRequire(import.meta.url);
+        console.log(runMachine.id, require("refold/config.schema.json").title);`,
+    });
+    const strictly = ["--strict", "--skipLibCheck", "false", "--module", "nodenext", "--types", "node"];
+    await sh(project, [join(ROOT, "node_modules/.bin/tsc"), ...strictly, "example.ts", "rest.ts"]);
+
+    const node = (file) => sh(project, [process.execPath, file], { FORCE_COLOR: "0" });
+    expect(await node("example.js")).toBe("success true\n");
+    expect(await node("rest.js")).toBe("run refold.config.json\n");
+  });
+});
