@@ -9,7 +9,6 @@ import { Journal } from "./journal.js";
 import { nextNotice } from "./notices.js";
 import type { Runtime } from "./runtime.js";
 import { enqueue } from "./sessions/queue.js";
-import type { Preferences } from "./sessions/session.js";
 import { expectServer } from "./settings.js";
 import { Toolbox } from "./toolbox.js";
 
@@ -18,15 +17,11 @@ export interface NewRun
   detach?: boolean;
   /** Recorded in the first commit. */
   facts?: Draft[];
-  /** What the run's session is to remember. */
-  preferences?: Preferences;
-  /** Later messages may join this run, until its turn comes. */
-  collects?: boolean;
 }
 
 /** Stores a run, and drives it unless it is detached. Undefined: the id is taken. */
 export async function createRun(runtime: Runtime, run: NewRun): Promise<{ shift?: Shift } | undefined> {
-  const { detach, facts = [], preferences, collects, ...started } = run;
+  const { detach, facts = [], ...started } = run;
   const { id, ties } = started;
   const { fleet } = runtime.store.backend;
   const isForWorkers = runtime.dispatch !== undefined || (detach && fleet !== undefined);
@@ -54,7 +49,7 @@ export async function createRun(runtime: Runtime, run: NewRun): Promise<{ shift?
       if (fleet) await uploadWorkspace(runtime, journal);
       if (!detach && !isForWorkers && ties?.lane === undefined) claim(journal);
       await journal.commit();
-      if (ties?.session) await enqueue(runtime, ties.session, { run: id, collects }, preferences);
+      if (ties?.session) await enqueue(runtime, ties.session, id);
       created = true;
       return isForWorkers ? "workers" : detach ? undefined : journal;
     });

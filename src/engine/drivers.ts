@@ -62,7 +62,7 @@ export class Drivers {
       const journal = new Journal(runtime, id, await loadRun(runtime.store, id));
       // A crash can fall between a run's first commit and its place in the queue.
       const { ties, run } = journal.state;
-      if (ties.session && run.epoch === 0) await enqueue(runtime, ties.session, { run: id });
+      if (ties.session && run.epoch === 0) await enqueue(runtime, ties.session, id);
       const mail = (await unanswered(runtime.store, id)).filter(
         (mail) => work !== "none" || mail.id === item,
       );

@@ -97,26 +97,30 @@ export function planRun(
     inputProvenance ??
     (spawnedBy === undefined ? undefined : { kind: "inter_session" as const, sourceSessionKey: spawnedBy });
   const input = given({ images, history: history && plainHistory(history), channel, provenance });
-  const ties = given({
-    session: session && { id: session.id, key: session.key },
-    lane: lane ?? (session && "main"),
-    deliverTo: deliver ? checkRoute(runtime, route) : undefined,
-    spawnedBy,
-  });
   const preferences = {
     agentId,
     spawnedBy,
     harness: settings.harness ?? BUILTIN,
     model: asked.model,
     thinking: asked.thinking,
+    route: Object.keys(route).length > 0 ? route : undefined,
   };
+  const ties = given({
+    session: session && {
+      id: session.id,
+      key: session.key,
+      preferences,
+      collects: queue === "collect" || undefined,
+    },
+    lane: lane ?? (session && "main"),
+    deliverTo: deliver ? checkRoute(runtime, route) : undefined,
+    spawnedBy,
+  });
   return {
     settings,
     facts,
     input: Object.keys(input).length > 0 ? input : undefined,
     ties: Object.keys(ties).length > 0 ? ties : undefined,
-    preferences: { ...preferences, route: Object.keys(route).length > 0 ? route : undefined },
-    collects: queue === "collect" || undefined,
   };
 }
 

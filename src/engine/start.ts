@@ -95,13 +95,14 @@ export async function startRun(
   if (!created) await expectSameTask(runtime, id, task);
   if (output) runtime.outputSchemas.set(id, output);
   if (created) return { id, ...created };
+  const { state } = await loadRun(runtime.store, id);
   // An earlier start may have been killed before the run had its place in line.
-  const unplaced = detach && session && (await readRun(runtime.store, id))?.status === "queued";
-  if (unplaced && (await loadRun(runtime.store, id)).state.ties.session?.id === session.id)
-    await enqueue(runtime, session, { run: id });
-  return detach
-    ? { id }
-    : resumeRun(runtime, id, caller === "local" ? resumeOptions.strip().parse(own) : {}, { mayFork: false });
+  if (detach && state.ties.session && state.run.epoch === 0) await enqueue(runtime, state.ties.session, id);
+  if (detach) return { id };
+  const changes = caller === "local" ? resumeOptions.strip().parse(own) : {};
+  // To name the selected model to a resume is to switch to it, which a repeated start does not ask for.
+  if (changes.model === state.run.settings.model) delete changes.model;
+  return resumeRun(runtime, id, changes, { mayFork: false });
 }
 
 async function expectSameTask({ store, secrets }: Runtime, id: string, task: string): Promise<void> {

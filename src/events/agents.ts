@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { thinkingLevel } from "./settings.js";
 import { count, endStatus, fact, instant, jsonObject, tokens, toolSpec, transition } from "./shapes.js";
 
 export const image = z.strictObject({ mediaType: z.string().regex(/^image\/[\w.+-]+$/), base64: z.string() });
@@ -46,10 +47,38 @@ export const runInput = z
   .partial();
 export type RunInput = z.infer<typeof runInput>;
 
+/** What a session remembers from one run to the next, besides the conversation. */
+export const preferences = z
+  .object({
+    agentId: z.string(),
+    spawnedBy: z.string(),
+    harness: z.string(),
+    harnessSession: z.string(),
+    model: z.string(),
+    thinking: thinkingLevel,
+    /** The variable of the key that last worked. */
+    authKey: z.string(),
+    route: deliveryRoute,
+    /** The skills on offer, with the version of each. */
+    skills: z.record(z.string(), z.string()),
+  })
+  .partial();
+export type Preferences = z.infer<typeof preferences>;
+
+/** A run's session, and what the run brings to it. That is in the run's log, since a crash can come before it has its place. */
+const sessionTie = z.object({
+  id: z.string(),
+  key: z.string(),
+  preferences: preferences.optional(),
+  /** Later messages may join the run, until its turn comes. */
+  collects: z.boolean().optional(),
+});
+export type SessionTie = z.infer<typeof sessionTie>;
+
 /** What ties a run to others. A fork has none of it. */
 export const ties = z
   .object({
-    session: z.object({ id: z.string(), key: z.string() }),
+    session: sessionTie,
     lane: z.string(),
     deliverTo: deliveryRoute,
     spawnedBy: z.string(),

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { defineTool } from "../../src/index.js";
+import { scriptedModel } from "../../src/testing.js";
 import { call, done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
 
@@ -24,6 +25,24 @@ test("starting an id again returns its result, and another task under it is an e
   await expect(engine.start({ id: "order-17", task: "Ship." })).rejects.toMatchObject({
     code: "id_conflict",
   });
+});
+
+test("starting an id again does not switch a run back from its fallback model", async () => {
+  const hold = held();
+  const model = steps(() => Promise.reject(Object.assign(new Error("No such model."), { status: 404 })));
+  const options = {
+    id: "order-18",
+    task: "Refund.",
+    model,
+    fallback: [scriptedModel(hold.reply, { name: "spare" })],
+  };
+  const engine = await testEngine();
+  const run = await engine.start(options);
+  await until(() => hold.give);
+  await engine.start(options);
+  hold.give(done());
+  expect(await eventsOf(run, "model.switched")).toEqual([]);
+  expect(await run.result()).toMatchObject({ status: "success", model: "spare" });
 });
 
 test.each([

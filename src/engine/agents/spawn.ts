@@ -11,7 +11,7 @@ import { modelIgnored } from "../plan.js";
 import type { Runtime } from "../runtime.js";
 import { refuseFullQueue } from "../sessions/queue.js";
 import { findSession } from "../sessions/resolve.js";
-import { type Session, sessionIdOf } from "../sessions/session.js";
+import { sessionIdOf } from "../sessions/session.js";
 import { childSettings } from "../settings.js";
 import type { SpawnParameters } from "./parameters.js";
 
@@ -112,6 +112,7 @@ export async function planChild(
       ...runtime.agents[agentId ?? ""],
     };
     const bound = asked.thread ? requester : undefined;
+    const preferences = { agentId, spawnedBy, harness: settings.harness ?? BUILTIN, route: bound?.route };
     return {
       id,
       task: asked.task,
@@ -122,7 +123,7 @@ export async function planChild(
         provenance: { kind: "inter_session", sourceSessionKey: spawnedBy },
       },
       ties: {
-        session: { id: sessionIdOf(key), key },
+        session: { id: sessionIdOf(key), key, preferences },
         lane: "subagent",
         parent: { run: requester.run, session: sessionKey, streams: asked.streamTo && true },
         deliverTo: bound?.route,
@@ -130,12 +131,6 @@ export async function planChild(
         label: asked.label,
       },
       facts: asked.model === undefined || mayPickModel ? [] : [modelIgnored(asked.model)],
-      preferences: {
-        agentId,
-        spawnedBy,
-        harness: settings.harness ?? BUILTIN,
-        route: bound?.route,
-      } satisfies Partial<Session>,
     };
   } catch (error) {
     return refusal(codeOf(error) === "queue_full" ? "dispatch_failed" : "spawn_failed", messageOf(error));

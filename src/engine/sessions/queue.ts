@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { RefoldError } from "../../errors.js";
-import type { Said } from "../../events/agents.js";
+import type { Preferences, Said, SessionTie } from "../../events/agents.js";
 import type { RunState } from "../../state/fold.js";
 import { usageOf } from "../../state/spending.js";
 import { SUBAGENTS } from "../../state/views/usage.js";
@@ -8,13 +8,7 @@ import { readRun } from "../../store/runs.js";
 import { stateIfAny } from "../agents/family.js";
 import { endedWithout, withProvenance } from "../prompts/agents.js";
 import type { Runtime } from "../runtime.js";
-import {
-  changeSession,
-  type Preferences,
-  type Session,
-  type SessionEvent,
-  sessionStream,
-} from "./session.js";
+import { changeSession, type Session, type SessionEvent, sessionStream } from "./session.js";
 
 /** Only what differs, so that a steady session's stream does not repeat itself. */
 export function changed(session: Session, wanted: Preferences): SessionEvent[] {
@@ -37,16 +31,14 @@ export function refuseFullQueue({ limits }: Runtime, session: Session): void {
 /** Gives a stored run its place, unless it has one. A crash just before this is mended when the run is next driven. */
 export function enqueue(
   runtime: Runtime,
-  { key }: { key: string },
-  entry: Session["queue"][number],
-  preferences: Preferences = {},
+  { key, preferences = {}, collects }: SessionTie,
+  run: string,
 ): Promise<Session> {
-  return changeSession(runtime, key, (session) => [
-    ...changed(session, preferences),
-    ...(session.queue.some(({ run }) => run === entry.run)
+  return changeSession(runtime, key, (session) =>
+    session.queue.some((place) => place.run === run)
       ? []
-      : [{ type: "session.queued", data: entry } as const]),
-  ]);
+      : [...changed(session, preferences), { type: "session.queued", data: { run, collects } }],
+  );
 }
 
 /** Moves a finalized run from the queue into the conversation. Whoever gets there first does it, once. */
@@ -87,7 +79,7 @@ export async function leave({ store, clock }: Runtime, state: RunState): Promise
 export async function runAhead(runtime: Runtime, { run, ties }: RunState): Promise<string | undefined> {
   if (!ties.session) return undefined;
   while (true) {
-    const [first] = (await enqueue(runtime, ties.session, { run: run.id })).queue;
+    const [first] = (await enqueue(runtime, ties.session, run.id)).queue;
     if (!first || first.run === run.id) return undefined;
     const status = (await readRun(runtime.store, first.run))?.status;
     if (status === "queued" || status === "running" || status === "waiting") return first.run;

@@ -1,29 +1,10 @@
 import { z } from "zod";
 import type { Clock } from "../../clock.js";
-import { deliveryRoute, type Said, said } from "../../events/agents.js";
-import { thinkingLevel } from "../../events/settings.js";
+import { type Preferences, preferences, type Said, said } from "../../events/agents.js";
 import { count, endStatus } from "../../events/shapes.js";
 import { sha256 } from "../../events/stored.js";
 import { SideStream } from "../../store/side-stream.js";
 import type { Store } from "../../store/store.js";
-
-/** What a session remembers from one run to the next, besides the conversation. */
-const preferences = z
-  .object({
-    agentId: z.string(),
-    spawnedBy: z.string(),
-    harness: z.string(),
-    harnessSession: z.string(),
-    model: z.string(),
-    thinking: thinkingLevel,
-    /** The variable of the key that last worked. */
-    authKey: z.string(),
-    route: deliveryRoute,
-    /** The skills on offer, with the version of each. */
-    skills: z.record(z.string(), z.string()),
-  })
-  .partial();
-export type Preferences = z.infer<typeof preferences>;
 
 const spent = z.object({ inputTokens: count, outputTokens: count });
 
@@ -52,13 +33,20 @@ export const sessionEvent = z.discriminatedUnion("type", [
 ]);
 export type SessionEvent = z.infer<typeof sessionEvent>;
 
+interface Place {
+  run: string;
+  collects?: boolean;
+  /** The turns of runs that left from behind this one, which follow its own in the conversation. */
+  behind?: Said[];
+}
+
 export interface Session extends Preferences {
   id: string;
   /** Empty if the session does not exist. */
   key: string;
   lastInteractionAt: number;
   /** Runs that have no outcome yet. The first has the turn. */
-  queue: { run: string; collects?: boolean }[];
+  queue: Place[];
   summary: string | null;
   history: Said[];
   runs: number;
@@ -71,6 +59,16 @@ const REMEMBERED_TELLINGS = 200;
 
 export function sessionIdOf(key: string): string {
   return sha256(key).slice(0, 16);
+}
+
+/** A run that is cancelled in line ends before those ahead of it, but the conversation keeps the queue's order. */
+function without({ queue, history }: Session, run: string, said: Said[]): Pick<Session, "queue" | "history"> {
+  const index = queue.findIndex((place) => place.run === run);
+  const turns = [...said, ...(queue[index]?.behind ?? [])];
+  const rest = queue.filter((place) => place.run !== run);
+  const ahead = rest[index - 1];
+  if (!ahead) return { queue: rest, history: [...history, ...turns] };
+  return { queue: rest.with(index - 1, { ...ahead, behind: [...(ahead.behind ?? []), ...turns] }), history };
 }
 
 function evolve(session: Session, { type, data, at }: SessionEvent & { at: number }): Session {
@@ -91,16 +89,8 @@ function evolve(session: Session, { type, data, at }: SessionEvent & { at: numbe
           outputTokens: sum.outputTokens + outputTokens,
         };
       }
-      const queue = session.queue.filter(({ run }) => run !== data.run);
       const runs = session.runs + (data.status ? 1 : 0);
-      return {
-        ...session,
-        queue,
-        runs,
-        byModel,
-        history: [...session.history, ...data.said],
-        lastInteractionAt: at,
-      };
+      return { ...session, ...without(session, data.run, data.said), runs, byModel, lastInteractionAt: at };
     }
     case "session.told": {
       const history: Said[] = [...session.history, { role: "user", content: data.text }];

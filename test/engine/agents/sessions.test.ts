@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { scriptedModel } from "../../../src/testing.js";
 import { call, done, eventsOf, testEngine } from "../../support/engine.js";
 import { folder, until, writeFiles } from "../../support/files.js";
@@ -145,6 +145,29 @@ test("interrupt cancels what is running and queued, and then runs", async () => 
   expect((await say("now", { queue: "interrupt" })).answer).toBe("re now");
   for (const run of earlier) expect((await run.result()).status).toBe("cancelled");
   expect(model.requests).toHaveLength(2);
+  expect(said(model.requests[1]).filter((text) => !text.startsWith("["))).toEqual(["slow", "queued", "now"]);
+});
+
+test("a run that was stored, and killed before it had its place, still brings its choices to the session", async () => {
+  const { engine, start } = await chatting();
+  const { store } = engine.runtime;
+  const append = store.append.bind(store);
+  const killed = vi
+    .spyOn(store, "append")
+    .mockImplementation((commit) =>
+      commit.events[0].stream === "first" ? append(commit) : Promise.reject(new Error("Killed.")),
+    );
+  const options = { id: "first", queue: "collect", thinking: "high", spawnedBy: "boss", detach: true };
+  await expect(start("a", options)).rejects.toThrow("Killed.");
+  killed.mockRestore();
+
+  await start("a", options);
+  expect(await engine.sessions.get("chat")).toMatchObject({
+    harness: "builtin",
+    thinking: "high",
+    spawnedBy: "boss",
+  });
+  expect((await start("b", { queue: "collect" })).id).toBe("first");
 });
 
 test("a lane lets four work at once, a waiting run holds no slot, and a fork has no session", async () => {
