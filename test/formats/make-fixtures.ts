@@ -16,7 +16,7 @@ import { putRun } from "../../src/store/runs.js";
 import { migrate, SCHEMA_VERSION } from "../../src/store/schema.js";
 import { setupOf } from "../simulation/campaign.js";
 import { replace } from "../simulation/host.js";
-import { Stage } from "../simulation/play.js";
+import { Stage } from "../simulation/stage.js";
 import { FIXTURES } from "./fixtures.js";
 
 /** Scenarios of the simulation, each exported as it ended. */

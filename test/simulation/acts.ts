@@ -4,6 +4,7 @@ import { questionsOf } from "../../src/engine/requests.js";
 import { codeOf } from "../../src/errors.js";
 import type { RunState } from "../../src/state/fold.js";
 import { DEADLINE_SECONDS } from "./clock.js";
+import { addMessage, type Queue, send } from "./messages.js";
 import { MODELS } from "./model.js";
 import { Process } from "./process.js";
 import type { World } from "./world.js";
@@ -37,7 +38,9 @@ const REQUESTS = {
   },
   answer: ({ engine, id, by, state }: Asking) => {
     const call = state.calls.open.find(isForClient)?.id;
-    return engine.approve(id, { by, call, result: call && "The answer." }).then(() => "approval.granted");
+    return engine
+      .approve(id, { by, call, result: call && `The answer of ${by}.` })
+      .then(() => "approval.granted");
   },
   deny: ({ engine, id, by }: Asking) => engine.deny(id, { by, reason: "No." }).then(() => "approval.denied"),
   "deny first": ({ engine, id, by, state }: Asking) =>
@@ -78,14 +81,18 @@ const MISHAPS = {
   },
 };
 
-export type Act = keyof typeof REQUESTS | keyof typeof MISHAPS;
+export type Act = keyof typeof REQUESTS | keyof typeof MISHAPS | `send ${Queue}`;
+/** Those that need no session. */
 export const ACTS = Object.keys({ ...REQUESTS, ...MISHAPS }) as Act[];
+
+const isMessage = (act: Act) => act.startsWith("send ");
 
 /** The refusals that a request may meet for coming at the wrong time. */
 const UNTIMELY = ["not_waiting", "run_ended", "too_many_switches"];
 
 export async function perform(process: Process, act: Act, id = process.world.id) {
   if (act in MISHAPS) return MISHAPS[act](process);
+  if (isMessage(act)) return send(process, addMessage(process.world, act.split(" ")[1] as Queue));
   const { world, engine } = process;
   const by = `user${world.count("requests")}`;
   const state = act === "resume" ? undefined : (await loadRun(world.store, id)).state;
@@ -102,6 +109,8 @@ export async function perform(process: Process, act: Act, id = process.world.id)
 /** Lets a second process make the request of a driven run. It goes on once the driver has left. */
 export async function intrude(driver: Process, act: Act) {
   if (act in MISHAPS) return MISHAPS[act](driver);
+  // A message may start a run, so it goes to the process at work, as to a server.
+  if (isMessage(act)) return void driver.meanwhile(() => perform(driver, act));
   const { world } = driver;
   const visitor = await Process.start(world);
   await new Promise<void>((posted) => {

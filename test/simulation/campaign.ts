@@ -1,8 +1,8 @@
 import { generate } from "./generate.js";
-import type { Stage } from "./play.js";
 import { randomOf } from "./random.js";
 import type { Scenario } from "./scenario.js";
-import { SCENARIOS } from "./scenarios.js";
+import { SCENARIOS } from "./scenarios/index.js";
+import type { Stage } from "./stage.js";
 import { CRASH_POINTS, type CrashPoint, expect, type Setup } from "./world.js";
 
 /** The most crashes in a storm, for each of its runs. After them the rest is left in peace. */
@@ -10,6 +10,22 @@ const STORM_CRASHES = 60;
 /** One generated scenario in this many is also crashed once at each of its points, if it is short. */
 const SWEEP_EVERY = 40;
 const SWEPT_POINTS = 50;
+
+/** The words of a script with which a crash may rightly change the ending. */
+const UNREPEATABLE = [
+  ...[
+    "pay",
+    "shred",
+    "shell",
+    "spawn_agent",
+    "lost",
+    "attempts",
+    "faults",
+    "consultFaults",
+    "deliveryFailures",
+  ],
+  ...["intrusions", "decisions", "forkAt", "goesOn", "messages", "rivals", "contextBudget"],
+];
 
 export class Tally {
   scenarios = 0;
@@ -97,9 +113,8 @@ async function playChecked(stage: Stage, seed: string) {
 }
 
 function isRepeatable(scenario: Scenario) {
-  return !/"(pay|shred|shell|faults|consultFaults|intrusions|forkAt|spawn_agent|followers|attempts|deliveryFailures|contextBudget|decisions)\b/.test(
-    JSON.stringify(scenario),
-  );
+  const script = JSON.stringify(scenario);
+  return !UNREPEATABLE.some((word) => script.includes(word));
 }
 
 export async function playSeed(stage: Stage, seed: string, tally = new Tally()) {

@@ -1,9 +1,12 @@
 import { CHARTS } from "../../src/state/charts.js";
 import { ACTS, type Act } from "./acts.js";
+import { MCP_TOOLS } from "./mcp.js";
+import { QUEUES } from "./messages.js";
 import { FAULTS, type Fault, MODELS } from "./model.js";
 import { type Random, randomOf } from "./random.js";
 import type { Intrusion, Scenario, Turn } from "./scenario.js";
-import { SCENARIOS } from "./scenarios.js";
+import { SCENARIOS } from "./scenarios/index.js";
+import { CLIENT_TOOL, MCP_PREFIX } from "./tools.js";
 
 const STATES = Object.values(CHARTS).flatMap((machine) => Object.keys(machine.states));
 const DECISIONS: Act[] = ACTS.filter((act) => act !== "close");
@@ -37,9 +40,19 @@ function invention(random: Random): Scenario {
   // The audit of files expects one writer.
   const isShared = !workspace && !outside;
   const spawns = isShared && chance(0.12);
-  const followers = isShared ? maybe(0.1, int(0, 2)) : undefined;
+  const messages = isShared
+    ? maybe(
+        spawns ? 0.5 : 0.1,
+        some(0, 2, () => pick(QUEUES)),
+      )
+    : undefined;
+  const rivals = isShared ? maybe(0.04, int(1, 3)) : undefined;
+  const mcp = chance(0.07);
+  const client = chance(0.05);
   const tools = [
-    ...(spawns ? ["spawn_agent"] : []),
+    ...(spawns ? [messages && chance(0.7) ? "spawn_agent stream" : "spawn_agent"] : []),
+    ...(mcp ? MCP_TOOLS : []),
+    ...(client ? [CLIENT_TOOL.name] : []),
     ...some(1, 3, () => pick(["look", "look", "put", "refund", "pay", "pay"])),
     ...(workspace ? ["write_file", "edit_file", pick(["read_file", "shred", "write_file notes.txt"])] : []),
     ...(shell ? ["shell", "shell"] : []),
@@ -49,7 +62,12 @@ function invention(random: Random): Scenario {
   const askOdds = pick([0, 0.2, 0.7]);
   const turns = (most: number, names = tools) => some(0, most, () => turnOf(random, names, faults, askOdds));
   const analyze = chance(0.25);
-  const budgeted = chance(0.12);
+  const budgeted = chance(spawns || outside ? 0.3 : 0.12);
+  const orMessage = (act: Act): Act => (messages && chance(0.4) ? `send ${pick(QUEUES)}` : act);
+  const intrusions = some(1, 4, () => intrusionOf(random)).map((one) => ({
+    ...one,
+    act: orMessage(one.act),
+  }));
 
   return {
     workspace,
@@ -70,6 +88,8 @@ function invention(random: Random): Scenario {
       yes: maybe(0.1, true),
       onUnknown: maybe(0.4, "wait"),
       onSkillFailure: maybe(0.5, pick(["retry", "ask", "stop"] as const)),
+      allowTools: mcp ? maybe(0.6, [`${MCP_PREFIX}*`]) : undefined,
+      clientTools: client ? [CLIENT_TOOL] : undefined,
       analyze,
       evolution: maybe(0.7, "auto"),
     },
@@ -78,18 +98,22 @@ function invention(random: Random): Scenario {
     suggestions: analyze ? some(0, 3, () => pick(["fix", "derived", "captured"] as const)) : undefined,
     verifyFailures: shell ? maybe(0.6, int(0, 1)) : undefined,
     consultFaults: faults.length > 0 ? some(0, 2, () => pick(faults)) : undefined,
-    others: spawns || followers ? turns(2, ["look", "put", "pay"]) : undefined,
-    followers,
+    others: spawns || messages || rivals ? turns(2, ["look", "put", "pay"]) : undefined,
+    messages,
+    rivals,
+    laneCap: rivals || (spawns && chance(0.5)) ? pick([1, 1, 2]) : undefined,
     deliveryFailures: maybe(0.1, pick([0, 0, 1, 4, 12])),
     attempts: outside ? some(0, 2, () => pick(["done", "overloaded", "broken"] as const)) : undefined,
+    permissions: outside ? int(0, 3) : undefined,
     queued: chance(0.05),
-    intrusions: chance(0.6) ? some(1, 4, () => intrusionOf(random)) : undefined,
+    intrusions: maybe(0.6, intrusions),
     decisions: maybe(
       0.7,
-      some(1, 6, () => pick(DECISIONS)),
+      some(1, 6, () => orMessage(pick(DECISIONS))),
     ),
     forkAt: maybe(0.15, random.next()),
     forkMessage: maybe(0.4, "Try another way."),
+    goesOn: maybe(0.3, true),
     sequels: skill && analyze && !workspace ? some(0, 5, () => sequelOf(random)) : undefined,
     checkpointEvery: chance(0.04) ? 1000 : pick([1, 4, 7, 7, 10]),
   };
@@ -108,6 +132,7 @@ function sequelOf({ chance, pick, some }: Random): Scenario {
 function turnOf({ chance, pick, some }: Random, tools: string[], faults: Fault[], askOdds: number): Turn {
   const call = () => {
     const name = pick(tools);
+    if (MCP_TOOLS.includes(name)) return chance(0.3) ? `${name} ${pick(["fail", "lost", "stale"])}` : name;
     if (name.includes("_")) return name;
     const words = [
       chance(askOdds) && "ask",

@@ -4,7 +4,9 @@ import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { EFFECTS } from "../../src/engine/effects/index.js";
 import { Journal } from "../../src/engine/journal.js";
+import { auditLanes } from "./audit/lanes.js";
 import { treeOf } from "./files.js";
+import { mcpServer } from "./mcp.js";
 import { KEYS } from "./model.js";
 import type { World } from "./world.js";
 
@@ -21,6 +23,7 @@ const FILE_CHANGES = [
 ];
 
 const LONGEST_POLL_MS = 250;
+const NEVER_MS = 2 ** 30;
 
 /** A short real timer, counted in turns of the event loop, so that a busy machine changes no order. */
 class Poll {
@@ -31,6 +34,10 @@ class Poll {
       this.#next = setImmediate(left > 0 ? () => turn(left - 1) : fire);
     };
     turn(1 + ms / 20);
+  }
+
+  unref() {
+    return this;
   }
 
   cancel() {
@@ -56,17 +63,18 @@ export function takeOverHost(world: World) {
     ...FILE_CHANGES.map((name) => replace(fs, name, (real) => watchedChange(world, real))),
     replace(Journal.prototype, "record", (real) => watchedRecord(world, real)),
     replace(childProcess, "spawn", (real) => watchedSpawn(world, real)),
+    replace(globalThis, "fetch", () => mcpServer(world)),
+    replace(process, "emitWarning", () => (warning) => {
+      if (!String(warning).startsWith("Killed")) world.violate("no error", String(warning));
+    }),
     // A killed process loses nothing that it has written, so syncing would only cost time.
     ...["fsyncSync", "fdatasyncSync"].map((name) => replace(fs, name, () => () => {})),
-    // The inbox is polled in real time, which no seed decides. A run must end without that.
-    replace(globalThis, "setInterval", (real) => () => real(() => {}, 2 ** 30)),
-    replace(
-      globalThis,
-      "setTimeout",
-      (real) =>
-        (fire, ms = 0, ...rest) =>
-          ms > LONGEST_POLL_MS || world.commands.length > 0 ? real(fire, ms, ...rest) : new Poll(fire, ms),
-    ),
+    // Slow polls make up for lost notices in real time, which no seed decides. A run must end without them.
+    replace(globalThis, "setInterval", (real) => () => real(() => {}, NEVER_MS)),
+    replace(globalThis, "setTimeout", (real) => (fire, ms = 0, ...rest) => {
+      if (world.commands.length > 0) return real(fire, ms, ...rest);
+      return ms > LONGEST_POLL_MS ? real(() => {}, NEVER_MS).unref() : new Poll(fire, ms);
+    }),
     replace(
       globalThis,
       "clearTimeout",
@@ -86,12 +94,17 @@ function watchedEffect(world: World, effect) {
   return async (work) => {
     const process = world.active;
     world.journals.set(work.signal, work.journal);
+    const working = { process, journal: work.journal };
+    world.working.add(working);
+    auditLanes(world);
     try {
       await effect(work);
     } catch (error) {
       // Nobody may be waiting for the driver yet, and an error must not pass for a rest.
       if (!process.dead && !work.signal.aborted) world.violate("no error", error?.stack ?? String(error));
       throw error;
+    } finally {
+      world.working.delete(working);
     }
     await world.reach(process, "between effects");
   };
@@ -104,6 +117,8 @@ function watchedRecord(world: World, record) {
     record.call(this, type, data);
     world.live.delete(`${this.stream} ${before + 1}`);
     world.live.set(`${this.stream} ${this.state.seq}`, this.state);
+    // A resume that forks chooses the id itself.
+    if (type === "run.forked") world.id = this.stream;
     if (world.active && this.stream === world.id) world.active.journal = this;
     const { workspace } = this.state.run.settings;
     if (type === "workspace.restored" && workspace && !world.active?.dead) {

@@ -64,6 +64,10 @@ export async function answer(process: Process, request: ModelRequest, target, si
   const { stream, state } = world.journals.get(signal);
   const isOther = stream !== world.id && state.phase.name !== "analyzing";
   const turns = isOther ? world.scenario.others : world.scenario[state.phase.name];
+  if (request.purpose === "step") {
+    const said = request.messages.filter((message) => message.role === "user" && !message.internal);
+    world.heard.push({ run: stream, text: said.map(({ content }) => content).join("\n") });
+  }
   await world.reach(process, "in model call");
   signal.throwIfAborted();
 
@@ -95,7 +99,7 @@ function callOf(world: World, call: string) {
     edit_file: { path: "notes.txt", old: "notes", new: `${token} notes` },
     read_file: { path: "notes.txt" },
     list_files: {},
-    spawn_agent: { task: "Do a part of it." },
+    spawn_agent: { task: "Do a part of it.", ...(words.includes("stream") && { streamTo: "parent" }) },
     retrieve_skill: { query: "tidy" },
     shell: { command: `echo ${token} >> ${join("..", "commands")}; echo ${token} > shell.txt` },
     broken: '{"token": ',

@@ -1,15 +1,19 @@
 import { type Engine, engineOf } from "../../src/engine/engine.js";
 import type { Journal } from "../../src/engine/journal.js";
 import { createRuntime, type Runtime } from "../../src/engine/runtime.js";
+import { codeOf } from "../../src/errors.js";
 import type { Backend, Notice, Statement } from "../../src/store/backend.js";
 import { Store } from "../../src/store/store.js";
+import { mcpServersFor } from "./mcp.js";
 import { answer, PROVIDERS } from "./model.js";
 import { harnessFor, receive } from "./outside.js";
 import { toolsFor } from "./tools.js";
 import type { World } from "./world.js";
 
 /** What everything that a dead process tries comes to. */
-class Killed extends Error {}
+class Killed extends Error {
+  override name = "Killed";
+}
 
 /** One real engine, with a life that the world can end between any two things that it does. */
 export class Process {
@@ -23,6 +27,7 @@ export class Process {
   /** Set for a visitor. It finds the run driven, posts to the inbox, and stands still until this settles. */
   onPosted: (() => Promise<void>) | undefined;
   hear: (notice: Notice) => void = () => {};
+  readonly #errands: Promise<unknown>[] = [];
   #paused: Promise<void> | undefined;
 
   private constructor(readonly world: World) {}
@@ -30,13 +35,15 @@ export class Process {
   static async start(world: World) {
     const process = new Process(world);
     const { clock, charts } = world;
-    const { checkpointEvery: every = 5 } = world.scenario;
+    const { checkpointEvery: every = 5, laneCap } = world.scenario;
     const checkpointEvery = { working: every, resting: every };
     process.runtime = await createRuntime(
       {
         providers: PROVIDERS,
         tools: toolsFor(process),
         harnesses: [harnessFor(process)],
+        mcpServers: mcpServersFor(process),
+        lanes: laneCap === undefined ? {} : { main: laneCap, subagent: laneCap },
         onDeliver: (delivery) => receive(process, delivery),
       },
       { store: new Store(process.#backend()), clock, charts, checkpointEvery },
@@ -51,6 +58,23 @@ export class Process {
 
   expectAlive() {
     if (this.dead) throw new Killed();
+  }
+
+  /** Starts work beside whatever it is doing. Only its death or its closing may make that fail. */
+  meanwhile(work: () => Promise<unknown>) {
+    const errand = work().catch((error) => {
+      const isExpected = this.dead || (this.closed && codeOf(error) === "engine_closed");
+      if (!isExpected) this.world.violate("no error", error?.stack ?? String(error));
+    });
+    this.#errands.push(errand);
+    return errand;
+  }
+
+  async idle() {
+    do {
+      await Promise.all(this.#errands.splice(0));
+      await this.runtime.drivers.idle();
+    } while (this.#errands.length > 0);
   }
 
   /** As kill -9: its holds are free at once, and nothing that it still tries has any effect. */

@@ -1,6 +1,7 @@
 import type { RunSettings } from "../../src/engine/options.js";
 import type { PhaseName } from "../../src/events/run.js";
 import type { Act } from "./acts.js";
+import type { Queue } from "./messages.js";
 import type { Ending, Fault } from "./model.js";
 import type { Point } from "./world.js";
 
@@ -8,7 +9,10 @@ import type { Point } from "./world.js";
 export interface Turn {
   /** The attempts that fail first, in order. */
   faults?: Fault[];
-  /** Each is a tool's name and any of the words `ask`, `fail`, `fatal` and `long`, as in "pay ask". */
+  /**
+   * Each is a tool's name and any of the words `ask`, `fail`, `fatal` and `long`, as in "pay ask".
+   * An MCP tool takes `fail`, `lost` and `stale`, and `spawn_agent` takes `stream`.
+   */
   calls?: string[];
   say?: Ending;
 }
@@ -38,14 +42,20 @@ export interface Scenario extends Partial<Record<PhaseName, Turn[]>> {
   consultFaults?: Fault[];
   /** What the analysis suggests. */
   suggestions?: ("fix" | "derived" | "captured")[];
-  /** The turns of every other run that this one leads to: its children, and those behind it in its session. */
+  /** The turns of every other run that this one leads to: its children, its rivals, and those in its session. */
   others?: Turn[];
-  /** This many more runs are started in the run's session, at once. */
-  followers?: number;
+  /** The run has a session, which is sent these messages at once. Acts can send more. */
+  messages?: Queue[];
+  /** This many more runs are started at once in the run's lane, with no session. */
+  rivals?: number;
+  /** The cap of every lane. */
+  laneCap?: number;
   /** The result is to be delivered, and the receiver fails this often first. */
   deliveryFailures?: number;
   /** An outside harness does the task, and its first attempts end like this. */
   attempts?: ("done" | "overloaded" | "broken")[];
+  /** Each attempt asks for this many permissions. */
+  permissions?: number;
   /** The run is only queued at first. */
   queued?: boolean;
   intrusions?: Intrusion[];
@@ -54,6 +64,8 @@ export interface Scenario extends Partial<Record<PhaseName, Turn[]>> {
   /** Once the run has ended, a fork goes on from its first event in this state, or this far through its log. */
   forkAt?: string | number;
   forkMessage?: string;
+  /** If the run ends as incomplete, it is resumed with more steps and time, which makes a fork. */
+  goesOn?: boolean;
   /** Later runs of the same task on the same store. */
   sequels?: Scenario[];
   /** Events from one checkpoint to the next. */

@@ -5,7 +5,7 @@ import { readEvents, streamNames } from "../../src/store/events.js";
 import { clip } from "../../src/text.js";
 import { playSeed, setupOf, Tally } from "./campaign.js";
 import { TRANSITIONS } from "./coverage.js";
-import { Stage } from "./play.js";
+import { Stage } from "./stage.js";
 
 function whole(text: string) {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number from 1 up.");

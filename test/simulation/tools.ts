@@ -28,6 +28,19 @@ export const TOOLS = {
   shred: { effect: "unsafe", writesFiles: true },
 } as const;
 
+export const MCP_PREFIX = "desk__";
+
+/** One of `TOOLS`, whether it is the engine's own or the MCP server's. */
+export function toolNamed(name: string) {
+  return TOOLS[name.replace(MCP_PREFIX, "")];
+}
+
+export const CLIENT_TOOL = {
+  name: "consult",
+  description: "Asks the caller.",
+  parameters: { type: "object" },
+};
+
 /** Only the tools that the scenario calls, since each costs every new process some time. */
 export function toolsFor(process: Process): ToolDefinition<Input>[] {
   const { world } = process;

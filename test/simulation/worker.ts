@@ -1,6 +1,6 @@
 /** One core's share of `simulate.ts`: plays each piece that it is sent, and sends back the tally. */
 import { playNth } from "./campaign.js";
-import { Stage } from "./play.js";
+import { Stage } from "./stage.js";
 
 const stage = await Stage.open();
 process.on("message", async ({ campaign, index }) => {

@@ -8,10 +8,11 @@ import { lastSeq } from "../../src/store/events.js";
 import type { Store } from "../../src/store/store.js";
 import { type Act, intrude } from "./acts.js";
 import { VirtualClock } from "./clock.js";
+import type { Message } from "./messages.js";
 import type { Process } from "./process.js";
 import { type Random, randomOf } from "./random.js";
 import type { Intrusion, Scenario } from "./scenario.js";
-import { type Entry, TOOLS } from "./tools.js";
+import { type Entry, MCP_PREFIX, TOOLS } from "./tools.js";
 
 export const CRASH_POINTS = [
   "before append",
@@ -22,6 +23,7 @@ export const CRASH_POINTS = [
   "before file change",
   "after file change",
   "in command",
+  "in live question",
 ] as const;
 export type CrashPoint = (typeof CRASH_POINTS)[number];
 /** At the others a crash would be like one at the point before, but an intrusion is not. */
@@ -66,11 +68,16 @@ export class World {
   readonly charts: Charts | undefined;
   readonly storeFolder: string;
   readonly toolNames: string[];
+  readonly usesMcp: boolean;
   readonly processes = new Set<Process>();
   readonly holds = new Map<string, Process>();
   /** What the user does next, before looking at the run: requests under way, and those held for a crash. */
   readonly visitors: { process: Process; finish: () => Promise<void> }[] = [];
   readonly planned: Act[] = [];
+  /** What is left of the scenario's decisions. */
+  decisions: Act[] = [];
+  /** The runs that have an effect in hand. */
+  readonly working = new Set<{ process: Process; journal: Journal }>();
   /** The run that each effect works for, by its signal, since a request does not name its run. */
   readonly journals = new WeakMap<AbortSignal, Journal>();
   readonly commands: Promise<unknown>[] = [];
@@ -78,6 +85,10 @@ export class World {
   readonly ledger: Entry[] = [];
   readonly deliveries: (Delivery & { taken: boolean })[] = [];
   readonly acknowledged: { run: string; by: string; type: string }[] = [];
+  readonly resumedAsFork = new Set<string>();
+  readonly messages: Message[] = [];
+  /** What the user had said in each step's request, as the model got it. */
+  readonly heard: { run: string; text: string }[] = [];
   /** The states that drivers have held, by run and seq. */
   readonly live = new Map<string, RunState>();
   /** Each run's files as its cleanup left them. */
@@ -103,6 +114,7 @@ export class World {
     this.storeFolder = join(root, "store");
     this.#crashes = crashes;
     const script = JSON.stringify(scenario);
+    this.usesMcp = script.includes(MCP_PREFIX);
     this.toolNames = Object.keys(TOOLS).filter((name) => script.includes(`"${name}`));
   }
 

@@ -1,21 +1,26 @@
-import { SESSION_PREFIX } from "../../src/engine/sessions/session.js";
-import type { RunEvent } from "../../src/events/index.js";
-import { readEvents } from "../../src/store/events.js";
-import { expect, type World } from "./world.js";
+import type { RunEvent } from "../../../src/events/index.js";
+import { answerOf } from "../../../src/state/answer.js";
+import { describeEvent } from "../../../src/state/describe.js";
+import { expect, type World } from "../world.js";
+import { auditBudget } from "./budget.js";
+import { find, logOf } from "./log.js";
+import { auditMessages } from "./messages.js";
+import { auditSessions } from "./sessions.js";
 
-const find = (log: RunEvent[], type: string) => log.find((event) => event.type === type);
-
-/** Checks what holds between runs: children, sessions and deliveries. `logs` are in the order of their starts. */
+/** Checks what holds between runs: children, sessions and deliveries. */
 export async function auditTies(world: World, logs: RunEvent[][]) {
   // A fork keeps none of its parent's ties, so only its own events count.
   const tied = logs.map((log) => log.slice((find(log, "run.forked")?.seq ?? 1) - 1));
-  for (const [index, log] of tied.entries()) {
-    const { session, parent, deliverTo } = log[0].data.ties ?? {};
-    if (parent) auditChild(log, tied.find(([{ stream }]) => stream === parent.run) ?? []);
+  for (const log of tied) {
+    const { parent, deliverTo } = log[0].data.ties ?? {};
+    if (parent) auditChild(log, logOf(tied, parent.run));
+    if (parent) auditProgress(log, logOf(tied, parent.run));
     if (deliverTo) auditDelivery(world, log);
-    if (session) await auditSession(world, log, tied.slice(0, index));
     auditParent(log, tied);
+    if (!parent) auditBudget(log, tied);
   }
+  await auditSessions(world, tied);
+  await auditMessages(world, tied);
 }
 
 function auditChild(child: RunEvent[], parent: RunEvent[]) {
@@ -41,6 +46,23 @@ function auditChild(child: RunEvent[], parent: RunEvent[]) {
     "child ends first",
     "The parent succeeded with a result unread.",
   );
+}
+
+/** A report may be lost, but none is made up, doubled, out of order or late. */
+function auditProgress(child: RunEvent[], parent: RunEvent[]) {
+  const [{ stream: id, data }] = child;
+  const replies = data.ties.parent.streams ? child.filter(({ type }) => type === "model.replied") : [];
+  const about = parent.filter((event) => event.data.run === id);
+  let told = 0;
+  for (const report of about.filter(({ type }) => type === "child.reported")) {
+    const isSource = (reply, index) =>
+      index >= told &&
+      reply.at <= report.at &&
+      report.data.text === (answerOf(reply.data.text) || describeEvent(reply, 2000));
+    told = replies.findIndex(isSource) + 1;
+    expect(told > 0, "true progress", `Report ${report.seq} follows from no new reply of the child's.`);
+  }
+  expect(about.at(-1).type === "child.finished", "true progress", "A child reported after its end.");
 }
 
 function auditParent(log: RunEvent[], logs: RunEvent[][]) {
@@ -78,20 +100,4 @@ function auditDelivery({ deliveries }: World, log: RunEvent[]) {
     "result is delivered",
     `${id} was never delivered.`,
   );
-}
-
-async function auditSession({ store }: World, log: RunEvent[], earlier: RunEvent[][]) {
-  const [{ stream: id, data }] = log;
-  const session = data.ties.session.id;
-  let recorded = 0;
-  for await (const event of readEvents(store, SESSION_PREFIX + session, { types: ["session.left"] })) {
-    if (JSON.parse(event.data).run === id) recorded += 1;
-  }
-  expect(recorded === 1, "session order", `The session records ${id} ${recorded} times.`);
-
-  const joined = find(log, "session.joined");
-  for (const ahead of earlier.filter(([first]) => first.data.ties?.session?.id === session)) {
-    const hadEnded = !joined || find(ahead, "run.finalized").at <= joined.at;
-    expect(hadEnded, "session order", `${id} began before ${ahead[0].stream} had its outcome.`);
-  }
 }

@@ -1,7 +1,7 @@
-import { SKILLS_STREAM } from "../../src/engine/learning/library.js";
-import type { RunEvent } from "../../src/events/index.js";
-import { readEvents } from "../../src/store/events.js";
-import { expect, type World } from "./world.js";
+import { SKILLS_STREAM } from "../../../src/engine/learning/library.js";
+import type { RunEvent } from "../../../src/events/index.js";
+import { readEvents } from "../../../src/store/events.js";
+import { expect, type World } from "../world.js";
 
 /** A run and the store's records of skills are two streams, so a crash can fall between their commits. */
 export async function auditLearning({ store }: World, logs: RunEvent[][]) {

@@ -1,6 +1,6 @@
-import type { RunEvent } from "../../src/events/index.js";
-import { treeOf, WORKSPACE_FILES } from "./files.js";
-import { expect, type World } from "./world.js";
+import type { RunEvent } from "../../../src/events/index.js";
+import { treeOf, WORKSPACE_FILES } from "../files.js";
+import { expect, type World } from "../world.js";
 
 const ORIGINAL = { old: null, ...WORKSPACE_FILES };
 /** What the scripted calls may add. */

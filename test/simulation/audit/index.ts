@@ -1,18 +1,19 @@
 import { isDeepStrictEqual } from "node:util";
-import { replayRun } from "../../src/engine/catalogue.js";
-import { loadRun } from "../../src/engine/load.js";
-import { messageOf } from "../../src/errors.js";
-import type { RunEvent } from "../../src/events/index.js";
-import { freeze } from "../../src/state/checkpoint.js";
-import type { RunState } from "../../src/state/fold.js";
-import { type RunResult, summaryOf } from "../../src/state/result.js";
-import { readRuns } from "../../src/store/runs.js";
-import { auditCalls } from "./audit-calls.js";
-import { auditFiles } from "./audit-files.js";
-import { auditLearning } from "./audit-learning.js";
-import { auditTies } from "./audit-ties.js";
-import { noting } from "./coverage.js";
-import { expect, Violation, type World } from "./world.js";
+import { replayRun } from "../../../src/engine/catalogue.js";
+import { loadRun } from "../../../src/engine/load.js";
+import { messageOf } from "../../../src/errors.js";
+import type { RunEvent } from "../../../src/events/index.js";
+import { freeze } from "../../../src/state/checkpoint.js";
+import type { RunState } from "../../../src/state/fold.js";
+import { type RunResult, summaryOf } from "../../../src/state/result.js";
+import { readRuns } from "../../../src/store/runs.js";
+import { noting } from "../coverage.js";
+import { expect, Violation, type World } from "../world.js";
+import { auditCalls } from "./calls.js";
+import { auditFiles } from "./files.js";
+import { auditLearning } from "./learning.js";
+import { find, logOf } from "./log.js";
+import { auditTies } from "./ties.js";
 
 /** Checks each run's log against what the world saw. Returns the results, and the transitions that the logs take. */
 export async function audit(world: World) {
@@ -45,6 +46,7 @@ export async function audit(world: World) {
     results.push(result);
     logs.push(events);
   }
+  auditResumedForks(world, logs);
   await auditLearning(world, logs);
   await auditTies(world, logs);
   return { results, logs, taken };
@@ -67,6 +69,18 @@ function auditEnding(world: World, id: string, events: RunEvent[]) {
   );
 }
 
+/** A fork that goes on in its parent's place must know of all that the parent began, or it would do that again. */
+function auditResumedForks({ resumedAsFork }: World, logs: RunEvent[][]) {
+  for (const log of logs) {
+    const forked = find(log, "run.forked");
+    if (!resumedAsFork.has(forked?.data.parent)) continue;
+    const parent = logOf(logs, forked.data.parent);
+    const work = parent.slice(forked.seq - 1, find(parent, "run.finalized").seq);
+    const lost = find(work, "tool.started");
+    expect(!lost, "unsafe once", `The resumed run does not know of ${lost?.data.call}.`);
+  }
+}
+
 function auditRequests(world: World, id: string, events: RunEvent[], { status }: RunResult) {
   const invariant = "acknowledged is kept";
   for (const { by, type } of world.acknowledged.filter(({ run }) => run === id)) {
@@ -77,11 +91,9 @@ function auditRequests(world: World, id: string, events: RunEvent[], { status }:
     expect(kept, invariant, `${id} has no ${type} by ${by}.`);
   }
   const steers = events.filter((event) => event.type === "run.steered");
-  expect(
-    new Set(steers.map(({ data }) => data.by)).size === steers.length,
-    invariant,
-    "A message is doubled.",
-  );
+  // A message to the session may have been sent twice, and has an audit of its own.
+  const senders = steers.map(({ data }) => data.by).filter((by) => /^user\d+$/.test(by));
+  expect(new Set(senders).size === senders.length, invariant, "A message is doubled.");
 
   const outcome = events.findIndex((event) => event.type === "run.finalized");
   const work = events.slice(0, Math.max(0, outcome));

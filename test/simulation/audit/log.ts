@@ -1,0 +1,19 @@
+import { SESSION_PREFIX } from "../../../src/engine/sessions/session.js";
+import type { RunEvent } from "../../../src/events/index.js";
+import { readEvents } from "../../../src/store/events.js";
+import type { Store } from "../../../src/store/store.js";
+
+export const find = (log: RunEvent[], type: string) => log.find((event) => event.type === type);
+
+export const logOf = (logs: RunEvent[][], id: string) => logs.find(([{ stream }]) => stream === id) ?? [];
+
+/** The data of a stream's stored events of some types, each with its `type`. */
+export async function recordsOf(store: Store, stream: string, ...types: string[]) {
+  const records = [];
+  for await (const { type, data } of readEvents(store, stream, { types }))
+    records.push({ ...JSON.parse(data), type });
+  return records;
+}
+
+export const sessionRecords = (store: Store, id: string, type: string) =>
+  recordsOf(store, SESSION_PREFIX + id, type);
