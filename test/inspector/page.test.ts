@@ -188,3 +188,22 @@ test("a long run draws only the rows in view, and a skill shows its record and l
   expect((await api.get("/v1/skills?after=look")).body).toEqual({ skills: [], next: null });
   expect((await api.get("/v1/skills/nope")).status).toBe(404);
 });
+
+test("a parent's page shows what its sub-agent waits for, and takes the decision", async () => {
+  const first = ({ messages }) =>
+    messages[1].content.endsWith("Lint.")
+      ? call("shell", { command: "echo lint" })
+      : call("spawn_agent", { task: "Lint.", label: "linter" });
+  const api = await testServer({ model: steps(first, done("All clean.")) });
+  await api.post("/v1/runs", { id: "parent", task: "Tidy." });
+  const { page, sees, press, lit } = await open(`${api.url}/#token=${TOKEN}`);
+  await page.getByRole("link", { name: "Tidy." }).click();
+  await lit("waitingChildren");
+  await sees("echo lint", page.locator(".need"));
+  await page.getByRole("link", { name: "Sub-agent linter" }).click();
+  await page.getByRole("link", { name: "Sub-agent of parent" }).click();
+  await lit("waitingChildren");
+  await press("Approve");
+  await lit("done");
+  expect((await (await api.engine.get("parent")).result()).status).toBe("success");
+});

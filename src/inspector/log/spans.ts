@@ -103,7 +103,8 @@ export class Spans {
   #followTools(event: RunEvent): void {
     const { seq } = event;
     if (event.type === "tool.started") {
-      const label = describeCall(event.data.tool, this.steps.calls.get(event.data.call)?.arguments ?? {});
+      const { name = event.data.tool, arguments: input = {} } = this.steps.calls.get(event.data.call) ?? {};
+      const label = describeCall(name, input);
       this.#begin(`call ${event.data.call}`, seq, "tool", label);
     }
     if (

@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import type { RunEvent } from "../../events/index.js";
 import type { RunSummary } from "../../state/result.js";
 import { inert, oneLine, plural } from "../../text.js";
 import { type ApiError, runPath } from "../api.js";
@@ -66,6 +67,9 @@ export function RunPage({ id, place: { query, adjust } }: { id: string; place: P
     at,
     go: (seq) => adjust({ at: seq === undefined || seq >= last ? undefined : clamp(seq) }),
   };
+  const spawner = run.forkedFrom
+    ? undefined
+    : (log.event(1) as RunEvent<"run.started">).data.ties?.parent?.run;
   const [list, detail] = [chosenOf(LISTS, query.list), chosenOf(DETAILS, query.detail)];
   const [List, Detail] = [LIST_VIEWS[list], DETAIL_VIEWS[detail]];
 
@@ -77,6 +81,7 @@ export function RunPage({ id, place: { query, adjust } }: { id: string; place: P
           <p class="meta">
             <RunFacts run={run} log={log} />
             {run.forkedFrom && <a href={`#${runPath(id, "compare")}`}>Compare with its parent</a>}
+            {spawner && <a href={`#${runPath(spawner)}`}>Sub-agent of {spawner}</a>}
           </p>
         </div>
         <Controls run={run} at={by(at, log.outcome) ? undefined : at} />

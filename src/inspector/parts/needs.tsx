@@ -4,7 +4,7 @@ import type { RunSummary } from "../../state/result.js";
 import type { Wait } from "../../state/waiting.js";
 import { inert } from "../../text.js";
 import { post, runPath } from "../api.js";
-import { useSending } from "../hooks.js";
+import { useFetched, useSending } from "../hooks.js";
 import { Fields, type Parent, Trouble } from "./basics.js";
 import { Dialog, Field } from "./dialog.js";
 
@@ -21,7 +21,6 @@ function titleOf({ kind, tool }: Wait): string {
     unknown: `A crash hid what became of this ${tool} call. Run it again?`,
     fallback: "Start afresh, without the skill?",
     client: `The caller is to run this ${tool} call`,
-    child: "A sub-agent is at work",
     delivery: "The result is not delivered yet",
     budget: "The budget is spent",
     provider: "The provider does not answer",
@@ -53,12 +52,11 @@ function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNod
           {children}
         </header>
         {wait.message && <p>{inert(wait.message)}</p>}
-        {wait.runId && <a href={`#${runPath(wait.runId)}`}>Open its run</a>}
         {Boolean(wait.until) && <p>The next try is due at {new Date(wait.until ?? 0).toLocaleString()}.</p>}
         {wait.input && <Fields of={wait.input} whole />}
         <Trouble error={error} />
       </div>
-      <div class="buttons" hidden={wait.kind === "child"}>
+      <div class="buttons">
         {isDecision && (
           <button type="button" onClick={() => setAsking("deny")}>
             Deny…
@@ -109,19 +107,43 @@ function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNod
   );
 }
 
+const CHILD_POLL_MS = 1000;
+
+/** Whatever holds a sub-agent up holds its parent up too, so it is shown in the parent's place. */
+function ChildNeeds({ id, label = id }: { id: string; label?: string }): VNode {
+  const { value: child } = useFetched<RunSummary>(runPath(id, "summary"), { everyMs: CHILD_POLL_MS });
+  const link = <a href={`#${runPath(id)}`}>Sub-agent {inert(label)}</a>;
+  if (child && waitsOf(child).length > 0) return <Needs run={child}>{link}</Needs>;
+  return (
+    <section class="need">
+      <div>
+        <header>
+          <h3>Waiting for a result</h3>
+          {link}
+        </header>
+      </div>
+    </section>
+  );
+}
+
+function waitsOf({ status, waitingFor }: RunSummary): Wait[] {
+  const isIdle = status === "interrupted" || status === "queued";
+  return isIdle ? [{ kind: status, message: "Resume it to go on from its last event." }] : waitingFor;
+}
+
 /** What a run needs from a person before it can go on. The children go in each card's heading. */
 export function Needs({ run, children }: { run: RunSummary } & Parent): VNode {
-  const isIdle = run.status === "interrupted" || run.status === "queued";
-  const waits = isIdle
-    ? [{ kind: run.status, message: "Resume it to go on from its last event." }]
-    : run.waitingFor;
   return (
     <>
-      {waits.map((wait: Wait) => (
-        <Need key={wait.callId ?? wait.runId ?? wait.kind} id={run.id} wait={wait}>
-          {children}
-        </Need>
-      ))}
+      {waitsOf(run).map((wait) =>
+        wait.runId === undefined ? (
+          <Need key={wait.callId ?? wait.kind} id={run.id} wait={wait}>
+            {children}
+          </Need>
+        ) : (
+          <ChildNeeds key={wait.runId} id={wait.runId} label={wait.message} />
+        ),
+      )}
     </>
   );
 }

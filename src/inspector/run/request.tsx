@@ -68,6 +68,12 @@ export function Request({ log, at }: Position): VNode {
       value && (form === "json" ? <Text text={json(value.request)} /> : <Parts request={value.request} />),
     [value, form],
   );
+  if (itemAt(log.steps.all, at)?.attempt)
+    return (
+      <Empty title="An outside agent did this step">
+        It makes its own requests. Step shows what it was told.
+      </Empty>
+    );
   if (!asked)
     return <Empty title="No request yet">The model had not been asked anything by this event.</Empty>;
   const forms = (

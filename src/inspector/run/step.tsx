@@ -41,7 +41,8 @@ function Decision({ event }: { event: Call["approvals"][number] }): VNode | null
     return event.data.kind === "permission" ? (
       <Fields of={{ "asks for": event.data.tool, ...event.data.input }} />
     ) : null;
-  const told = event.type === "approval.granted" ? "Approved" : "Denied";
+  const told =
+    event.type === "approval.denied" ? "Denied" : event.data.result === undefined ? "Approved" : "Answered";
   const edited = event.type === "approval.granted" ? event.data.arguments : undefined;
   return (
     <>

@@ -4,8 +4,8 @@ import { describeCall, describeEvent } from "../../state/describe.js";
 import { inert, oneLine } from "../../text.js";
 import { number, span, type Tone, toneOf } from "../format.js";
 import { type Entry, endOf } from "../log/entries.js";
-import { by, indexAt } from "../log/search.js";
-import { statusAt } from "../log/steps.js";
+import { by, indexAt, itemAt } from "../log/search.js";
+import { type Call, statusAt } from "../log/steps.js";
 import { Icon } from "../parts/icon.js";
 import { Rows } from "../parts/rows.js";
 import type { Position } from "./position.js";
@@ -17,6 +17,11 @@ interface Words {
   text: string;
   tone: Tone;
   aside?: string;
+}
+
+function awaited(latest: Call["approvals"][number] | undefined): string {
+  if (latest?.type !== "approval.requested") return "No result yet";
+  return latest.data.kind === "client" ? "Waits for the caller's result" : "Waits for approval";
 }
 
 function wordsOf(entry: Entry, at: number): Words {
@@ -37,7 +42,7 @@ function wordsOf(entry: Entry, at: number): Words {
   const finished = by(at, call.finished);
   return {
     title: describeCall(call.name, call.arguments, 100),
-    text: finished?.data.output ?? (status === "waiting" ? "Waits for approval" : "No result yet"),
+    text: finished?.data.output ?? awaited(itemAt(call.approvals, at)),
     tone: toneOf(status),
     aside: status === "ok" && finished && call.started ? span(finished.at - call.started.at) : status,
   };
