@@ -48,7 +48,7 @@ export async function withEngine<T>(
     model: REFOLD_MODEL || fromFile.model,
     baseUrl: OPENAI_BASE_URL ? undefined : fromFile.baseUrl,
     tools: needs.drives && tools ? await loadTools(tools) : [],
-    ...needs.options,
+    ...Object.fromEntries(Object.entries(needs.options ?? {}).filter(([, value]) => value !== undefined)),
   };
   const runtime = await createRuntime(options, {
     guarded: [file, tools].filter((path) => path !== undefined),

@@ -46,3 +46,13 @@ export function seconds(text: string): number {
   if (!(value > 0)) throw new InvalidArgumentError("Give seconds, or a time such as 90s, 10m, 2h or 30d.");
   return value;
 }
+
+export function ownFlags<Flags extends GlobalFlags>({
+  store: _store,
+  config: _config,
+  json: _json,
+  inspect: _inspect,
+  ...own
+}: Flags): Omit<Flags, keyof GlobalFlags> {
+  return own;
+}

@@ -7,7 +7,7 @@ import { expectContent } from "../store/content.js";
 import { lastSeq, readEvents } from "../store/events.js";
 import type { Store } from "../store/store.js";
 import { patchOf } from "../workspace/patch.js";
-import { type Entry, Trees } from "../workspace/tree.js";
+import { Trees } from "../workspace/tree.js";
 import { expectRun } from "./catalogue.js";
 import { describeChange, type FileChange } from "./time-travel/changes.js";
 import { snapshotsNamedBy } from "./time-travel/history.js";
@@ -71,9 +71,7 @@ export async function filesAt(store: Store, id: string, at?: number): Promise<Fi
 
 /** A file's text or a link's target. Null for anything else, and for a file that is binary or too long. */
 export async function textAt(store: Store, id: string, path: string, at?: number): Promise<string | null> {
-  const trees = new Trees(store);
-  let entry: Entry | undefined = await trees.root(await snapshotAt(store, id, at));
-  for (const name of path.split("/")) entry = (await trees.children(entry)).get(name);
+  const entry = await new Trees(store).at(await snapshotAt(store, id, at), path);
   if (!entry) {
     throw new RefoldError(
       "file_not_found",

@@ -18,7 +18,7 @@ export function modelsOf({ phase, run: { settings } }: RunState): string[] {
 }
 
 export function routesOf({ router }: Runtime, models: string[]): Route[] {
-  return models.flatMap((model) => router.routesOf(model, {}, 0));
+  return models.flatMap((model) => router.routesOf(model));
 }
 
 function untried(routes: Route[], setbacks: readonly Setback[]): Route[] {

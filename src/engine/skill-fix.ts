@@ -2,9 +2,9 @@ import { RefoldError } from "../errors.js";
 import type { Assignment, SkillRef } from "../events/analysis.js";
 import type { StoredVersion } from "../events/learning.js";
 import { currentSkills } from "../skills/current.js";
-import { keyOf, refOf } from "../skills/ledger.js";
-import { chosen, versionOf } from "../skills/skill.js";
-import { clashes, parentsOf, readCandidate } from "./learning/candidate.js";
+import { refOf } from "../skills/ledger.js";
+import { versionOf } from "../skills/skill.js";
+import { clashes, parentsOf, readCandidate, versionAdded } from "./learning/candidate.js";
 import { expectSkill } from "./learning/catalogue.js";
 import { changeLedger, type Library } from "./learning/library.js";
 import type { Runtime } from "./runtime.js";
@@ -56,8 +56,7 @@ export async function proposeFix(runtime: Runtime, library: Library, fix: Propos
       status: "pending",
       key: `proposed:${version}`,
     };
-    const originals = target.origin === "file" && !ledger.originals[keyOf(target)] ? [chosen(target)] : [];
-    return [{ type: "version.added", data: { skill, originals } }];
+    return [versionAdded(skill, [target], ledger)];
   });
   if (problems.length > 0) throw refusal(problems);
   return { name, version };

@@ -2,7 +2,8 @@ import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { sha256 } from "../events/stored.js";
-import { clientFor, type HttpTarget } from "./openai.js";
+import { clientFor } from "./http.js";
+import type { HttpTarget } from "./openai.js";
 
 const TEXTS_AT_ONCE = 64;
 const REQUEST_TIMEOUT_MS = 30_000;

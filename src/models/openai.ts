@@ -7,8 +7,6 @@ import { type ModelCall, ModelFailure, type ModelReply } from "./model.js";
 import { readChunks } from "./sse.js";
 import { type WireTarget, wireRequest } from "./wire.js";
 
-export { clientFor };
-
 export interface HttpTarget extends WireTarget, Server {}
 
 /** Usage comes after the finish reason, and some servers then never close. */

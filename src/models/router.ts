@@ -3,7 +3,6 @@ import type { Route } from "../events/model.js";
 import type { Settings } from "../events/settings.js";
 import type { ModelRequest } from "../state/request.js";
 import type { TurnView } from "../state/views/turn.js";
-import type { Cooling } from "./cooldowns.js";
 import { type EndpointSettings, habitsOf, type Provider } from "./endpoints.js";
 import { type Model, type ModelCall, ModelFailure, type ModelReply } from "./model.js";
 import type { HttpTarget } from "./openai.js";
@@ -51,12 +50,11 @@ export class Router {
     return !this.#objects.has(model) && this.providerOf(model) === undefined;
   }
 
-  /** The model with each of its keys that is set. Keys that are cooling down come last. */
-  routesOf(model: string, cooling: Cooling, now: number): Route[] {
+  /** The model with each of its keys that is set. */
+  routesOf(model: string): Route[] {
     if (this.#objects.has(model)) return [{ model }];
     const names = this.#provider(model)?.keys ?? (this.providerOf(model) ? [] : [DEFAULT_KEY]);
-    const readyAt = (key: string): number => Math.max(now, cooling[key]?.until ?? 0);
-    const keys = names.filter((name) => this.options.keys[name]).sort((a, b) => readyAt(a) - readyAt(b));
+    const keys = names.filter((name) => this.options.keys[name]);
     return keys.length > 0 ? keys.map((key) => ({ model, key })) : [{ model }];
   }
 

@@ -1,16 +1,11 @@
-import { hash, timingSafeEqual } from "node:crypto";
 import { isIP } from "node:net";
 import type { MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { RefoldError } from "../errors.js";
+import { isSameSecret } from "./token.js";
 
 /** Room for the longest task, at three bytes a character, and its options. */
 export const MAX_BODY_BYTES = 4 * 1024 * 1024;
-
-/** Digests are compared, since they have one length whatever was sent. */
-export function isSameSecret(given: string, secret: string): boolean {
-  return timingSafeEqual(hash("sha256", given, "buffer"), hash("sha256", secret, "buffer"));
-}
 
 export function requireToken(token: string): MiddlewareHandler {
   return (context, next) => {

@@ -3,7 +3,7 @@ import { join, sep } from "node:path";
 import type { Hono } from "hono";
 import { getMimeType } from "hono/utils/mime";
 import { builtFile } from "../package.js";
-import { isSameSecret } from "./guards.js";
+import { isSameSecret } from "./token.js";
 
 /** The inspector's files hold no data, so they need no token. Each has a route, so no path is ever looked up. */
 export function addPage(app: Hono): void {

@@ -23,6 +23,14 @@ export function chosen({ name, description, folder, otherFolders, version, body 
   return { name, description, folder, otherFolders, version, body };
 }
 
+/** The folders that hold a skill's other files, its own first. */
+export function foldersOf({
+  folder,
+  otherFolders = [],
+}: Pick<ChosenSkill, "folder" | "otherFolders">): string[] {
+  return folder === undefined ? otherFolders : [folder, ...otherFolders];
+}
+
 export function skillFileText(bytes: Uint8Array): string {
   let text = decodeText(bytes);
   // Bytes that are no UTF-8 at all come from an older Windows editor.

@@ -4,10 +4,10 @@ import { acpAgent } from "../../acp/server.js";
 import type { StartOptions } from "../../engine/options.js";
 import { untilSignal } from "../attend.js";
 import { withEngine } from "../connect.js";
-import type { GlobalFlags } from "../flags.js";
+import { type GlobalFlags, ownFlags } from "../flags.js";
+import { defaultSkillFolders } from "../folders.js";
 import { takeStdout } from "../take-stdout.js";
 import { note } from "../terminal.js";
-import { defaultSkillFolders, ownFlags } from "./run.js";
 
 type AcpFlags = GlobalFlags & { model?: string; baseUrl?: string; agent?: string; yes?: boolean };
 

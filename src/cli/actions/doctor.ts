@@ -11,7 +11,7 @@ const PROJECTIONS = { list: "its row in the list", checkpoint: "its checkpoint" 
 
 export function doctor(flags: GlobalFlags & { model?: string; baseUrl?: string }): Promise<number> {
   const { model, baseUrl } = flags;
-  const options = { ...(model !== undefined && { model }), ...(baseUrl !== undefined && { baseUrl }) };
+  const options = { model, baseUrl };
   return withEngine(flags, { options }, async (connection) => {
     const show = (lines: string[]): unknown => flags.json || print(lines.join("\n"));
     const store = await checkStore(connection.runtime);

@@ -9,9 +9,8 @@ import { plural } from "../../text.js";
 import { attend } from "../attend.js";
 import { withEngine } from "../connect.js";
 import { EXIT } from "../exit.js";
-import type { GlobalFlags } from "../flags.js";
+import { type GlobalFlags, ownFlags } from "../flags.js";
 import { note, print, printJson, printRaw, table } from "../terminal.js";
-import { ownFlags } from "./run.js";
 
 type SelectionFlags = GlobalFlags & Pick<Selection, "phase" | "call" | "after">;
 

@@ -9,11 +9,10 @@ import { sandboxProblem } from "../../tools/sandbox.js";
 import { untilSignal } from "../attend.js";
 import { type Config, loadConfig } from "../config.js";
 import { withEngine } from "../connect.js";
-import type { GlobalFlags } from "../flags.js";
+import { type GlobalFlags, ownFlags } from "../flags.js";
+import { rootsOf, workspaceOf } from "../folders.js";
 import { takeStdout } from "../take-stdout.js";
 import { note } from "../terminal.js";
-import { ownFlags } from "./run.js";
-import { rootsOf, workspaceOf } from "./skills.js";
 
 type McpFlags = GlobalFlags & Omit<EngineOptions, "store" | "inspect"> & { agent?: string };
 

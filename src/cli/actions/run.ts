@@ -1,6 +1,5 @@
 import { spawn } from "node:child_process";
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { loadRun } from "../../engine/load.js";
 import type { ResumeOptions, StartOptions } from "../../engine/options.js";
 import { newRunId } from "../../engine/start.js";
@@ -10,7 +9,8 @@ import { attend, untilSignal } from "../attend.js";
 import { chat } from "../chat.js";
 import { type Connection, globalArguments, withEngine } from "../connect.js";
 import { EXIT, EXIT_OF_STATUS } from "../exit.js";
-import type { GlobalFlags } from "../flags.js";
+import { type GlobalFlags, ownFlags } from "../flags.js";
+import { defaultSkillFolders } from "../folders.js";
 import { readImage, readSchema, readStdin } from "../inputs.js";
 import { headline, nextMoves } from "../report.js";
 import { note, print, printJson } from "../terminal.js";
@@ -24,22 +24,6 @@ interface RunFlags
   deliver?: true | string;
   session?: string;
   agent?: string;
-}
-
-export function ownFlags<Flags extends GlobalFlags>({
-  store: _store,
-  config: _config,
-  json: _json,
-  inspect: _inspect,
-  ...own
-}: Flags): Omit<Flags, keyof GlobalFlags> {
-  return own;
-}
-
-export function defaultSkillFolders(workspace: string): string[] {
-  return [".agents", ".claude"]
-    .map((folder) => join(workspace, folder, "skills"))
-    .filter((folder) => existsSync(folder));
 }
 
 /** The command line works in the current folder, with that project's skills, and learns from its runs. */

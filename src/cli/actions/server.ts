@@ -1,5 +1,4 @@
 import { spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
 import { codeOf, RefoldError } from "../../errors.js";
 import { jsonLog } from "../../fleet/log.js";
 import { createApp } from "../../server/app.js";
@@ -7,14 +6,15 @@ import { listen } from "../../server/listen.js";
 import { pagePath } from "../../server/page.js";
 import { isUnderRoots, type Policy } from "../../server/policy.js";
 import type { Site } from "../../server/route.js";
+import { newSecret } from "../../server/token.js";
 import { keepRunsGoing } from "../../server/wake.js";
 import { existingFolder } from "../../workspace/paths.js";
 import { untilSignal } from "../attend.js";
 import type { Config } from "../config.js";
 import { withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";
+import { defaultSkillFolders } from "../folders.js";
 import { note, print, printJson } from "../terminal.js";
-import { defaultSkillFolders } from "./run.js";
 
 interface ServerFlags extends GlobalFlags {
   port?: number;
@@ -33,10 +33,6 @@ type Role = "serve" | "ui";
 
 const DEFAULT_PORT = 7365;
 const TOKEN_VARIABLE = "REFOLD_TOKEN";
-
-function newSecret(): string {
-  return randomBytes(24).toString("base64url");
-}
 
 /** It leaves the environment before any tool is loaded, so that nothing started from here inherits it. */
 function takeToken(): string | undefined {
@@ -66,7 +62,7 @@ function runServer(flags: ServerFlags, role: Role): Promise<void> {
   const given = takeToken();
   const token = given ?? newSecret();
   const { model, baseUrl, host, port, allowHost = [] } = flags;
-  const options = { ...(model !== undefined && { model }), ...(baseUrl !== undefined && { baseUrl }) };
+  const options = { model, baseUrl };
 
   return withEngine(flags, { drives: true, options }, async (connection) => {
     const { engine, runtime, config } = connection;

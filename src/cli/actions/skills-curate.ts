@@ -10,8 +10,9 @@ import {
 } from "../../engine/learning/curate.js";
 import { RefoldError } from "../../errors.js";
 import { keyOf } from "../../skills/ledger.js";
+import { rootsOf, workspaceOf } from "../folders.js";
 import { print, printJson } from "../terminal.js";
-import { rootsOf, type SkillFlags, withLibrary, workspaceOf } from "./skills.js";
+import { type SkillFlags, withLibrary } from "./skills.js";
 
 export function describeMark({ status, current, ...skill }: Marked): string {
   if (status !== "rolledBack") return `${keyOf(skill)} is current, and ${status}.`;

@@ -18,24 +18,14 @@ import { lintFolders } from "../../skills/lint.js";
 import { formatSkill } from "../../skills/skill.js";
 import { oneLine, plural } from "../../text.js";
 import { existingFolder } from "../../workspace/paths.js";
-import { type Config, loadConfig } from "../config.js";
+import { loadConfig } from "../config.js";
 import { type Connection, withEngine } from "../connect.js";
 import { EXIT } from "../exit.js";
 import type { GlobalFlags } from "../flags.js";
+import { type FolderFlags, rootsOf } from "../folders.js";
 import { note, print, printJson, table } from "../terminal.js";
-import { defaultSkillFolders } from "./run.js";
 
-export type SkillFlags = GlobalFlags & { skills?: string[]; workspace?: string };
-
-export function workspaceOf(flags: SkillFlags, config: Config): string {
-  return existingFolder(flags.workspace ?? config.workspace ?? ".", "workspace");
-}
-
-/** The folders that `run` would load. */
-export function rootsOf(flags: SkillFlags, config: Config): string[] {
-  const roots = flags.skills ?? config.skills ?? defaultSkillFolders(workspaceOf(flags, config));
-  return roots.map((root) => existingFolder(root, "skills folder"));
-}
+export type SkillFlags = GlobalFlags & FolderFlags;
 
 export function withLibrary<T>(
   flags: SkillFlags,

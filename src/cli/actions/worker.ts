@@ -23,8 +23,7 @@ const LAST_WORDS_MS = 5000;
 export function worker(flags: WorkerFlags): Promise<void> {
   const { concurrency, host, port, baseUrl } = flags;
   const drain = Math.min(flags.drain, LONGEST_DRAIN_SECONDS);
-  const options = baseUrl === undefined ? {} : { baseUrl };
-  return withEngine(flags, { drives: true, options }, async ({ runtime }) => {
+  return withEngine(flags, { drives: true, options: { baseUrl } }, async ({ runtime }) => {
     if (!runtime.store.backend.fleet) {
       throw new RefoldError(
         "invalid_input",

@@ -1,10 +1,9 @@
-import { randomBytes, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { StatelyInspectionEvent } from "@statelyai/inspect";
 import { WebSocketServer } from "ws";
-import { sha256 } from "../../events/stored.js";
+import { isSameSecret, newSecret } from "../../server/token.js";
 import { Backlog } from "./backlog.js";
 import { relayPage } from "./page.js";
 
@@ -30,7 +29,7 @@ export interface Relay {
 /** In place of the relay in `@statelyai/inspect`, which serves anyone on any interface. It only sends. */
 export async function startRelay(options: RelayOptions = {}): Promise<Relay> {
   const { inspectorUrl = "https://stately.ai/inspect", maxMessages = 10_000 } = options;
-  const token = randomBytes(24).toString("base64url");
+  const token = newSecret();
   const backlog = new Backlog(maxMessages);
 
   const server = createServer((request, response) => {
@@ -91,6 +90,6 @@ function refusalOf(
     return [403, "The relay serves only its own page, on loopback."];
   }
   const given = new URLSearchParams(url.split("?")[1]).get("token") ?? "";
-  if (timingSafeEqual(Buffer.from(sha256(given)), Buffer.from(sha256(token)))) return undefined;
+  if (isSameSecret(given, token)) return undefined;
   return [401, "Open the whole address that refold printed, with its token."];
 }

@@ -37,7 +37,7 @@ export async function checkModels(runtime: Runtime): Promise<ModelCheck[]> {
   const checks: ModelCheck[] = [];
   // One at a time, since a local server may have room for one model only.
   for (const name of names) {
-    for (const route of runtime.router.routesOf(name, {}, 0)) checks.push(await ask(runtime, route));
+    for (const route of runtime.router.routesOf(name)) checks.push(await ask(runtime, route));
   }
   return checks;
 }

@@ -2,9 +2,10 @@
 import { z } from "zod";
 import { describeIssues } from "../../errors.js";
 import type { Assignment } from "../../events/analysis.js";
+import type { LearningEvent, StoredVersion } from "../../events/learning.js";
 import { type CurrentSkill, fits } from "../../skills/current.js";
 import { keyOf, type Ledger, type Version } from "../../skills/ledger.js";
-import { parseSkill, type SkillText } from "../../skills/skill.js";
+import { chosen, parseSkill, type SkillText } from "../../skills/skill.js";
 import { areAlike, nearDuplicates, textProblems } from "../../skills/vet.js";
 import { Secrets } from "../secrets.js";
 
@@ -90,4 +91,10 @@ export function clashes(
   );
   const twin = nearDuplicates(candidate, others).find((other) => !fixed || !areAlike(fixed, other));
   return twin ? [`it is nearly the same as the skill ${twin.name}`] : [];
+}
+
+/** A parent that is a file goes in too, since the store would otherwise not have its text. */
+export function versionAdded(skill: StoredVersion, parents: CurrentSkill[], ledger: Ledger): LearningEvent {
+  const files = parents.filter((parent) => parent.origin === "file" && !ledger.originals[keyOf(parent)]);
+  return { type: "version.added", data: { skill, originals: files.map(chosen) } };
 }

@@ -5,7 +5,7 @@ import type { SkillRef, VersionStatus } from "../../events/analysis.js";
 import { asCurrent, type CurrentSkill, fits, versionsByName } from "../../skills/current.js";
 import { keyOf, type Ledger, recordOf, type SkillRecord, type Version } from "../../skills/ledger.js";
 import { formatSkill, type SkillText, skillNamed } from "../../skills/skill.js";
-import { type Keeper, type Library, openLibrary } from "./library.js";
+import type { Library } from "./library.js";
 
 export interface SkillSummary
   extends Pick<CurrentSkill, "name" | "description" | "origin" | "status" | "version" | "record"> {
@@ -103,10 +103,4 @@ export function detailsOf(ledger: Ledger, skill: CurrentSkill): SkillDetails {
     };
   });
   return { ...summarize(ledger, skill), body: skill.body, history };
-}
-
-/** The skills of these folders and of the store, by name, each with its text, record and lineage. */
-export async function describeSkills(keeper: Keeper, roots: readonly string[]): Promise<SkillDetails[]> {
-  const library = await openLibrary(keeper, roots);
-  return allSkills(library).map((skill) => detailsOf(library.ledger, skill));
 }

@@ -6,7 +6,7 @@ import { RefoldError } from "../../errors.js";
 import type { VersionStatus } from "../../events/analysis.js";
 import { asCurrent, type CurrentSkill, currentSkills, fits, isLive } from "../../skills/current.js";
 import { keyOf, refOf, type Version } from "../../skills/ledger.js";
-import { formatSkill } from "../../skills/skill.js";
+import { foldersOf, formatSkill } from "../../skills/skill.js";
 import { isWithin, realPath } from "../../workspace/paths.js";
 import type { Runtime } from "../runtime.js";
 import { expectSkill, versionsOf } from "./catalogue.js";
@@ -122,7 +122,7 @@ export function exportTo(root: string, skill: CurrentSkill, overwrite: boolean):
     );
   mkdirSync(folder, { recursive: true });
   // The first parent's files come last, so that they win a name.
-  for (const source of [skill.folder ?? [], skill.otherFolders ?? []].flat().reverse()) {
+  for (const source of foldersOf(skill).toReversed()) {
     if (!existsSync(source) || isWithin(source, realPath(folder))) continue;
     cpSync(source, folder, {
       recursive: true,

@@ -44,13 +44,13 @@ export async function rankSkills<Skill extends SkillText>(
 }
 
 async function meaningScores(
-  { router, store, secrets, clock }: Runtime,
+  { router, store, secrets }: Runtime,
   model: string,
   skills: readonly SkillText[],
   { query, settings, signal }: Search,
 ): Promise<number[]> {
   const { embed } = await import("../../models/embeddings.js");
-  const target = router.target(router.routesOf(model, {}, clock.now())[0] as Route, settings);
+  const target = router.target(router.routesOf(model)[0] as Route, settings);
   const sent = (text: string): string => clip(secrets.redact(text), EMBEDDED_CHARS).toWellFormed();
   const texts = {
     query: sent(query),

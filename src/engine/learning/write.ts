@@ -3,13 +3,13 @@ import type { Assignment } from "../../events/analysis.js";
 import type { LearningEvent, StoredVersion } from "../../events/learning.js";
 import { type CurrentSkill, currentSkills } from "../../skills/current.js";
 import { keyOf, type Ledger, refOf } from "../../skills/ledger.js";
-import { chosen, type SkillText, versionOf } from "../../skills/skill.js";
+import { foldersOf, type SkillText, versionOf } from "../../skills/skill.js";
 import { jsonSchemaOf } from "../../tools/tool.js";
 import { consult } from "../consult.js";
 import type { Work } from "../effects/effect.js";
 import { loadRun } from "../load.js";
 import { EVOLUTION_SYSTEM, evolutionRequest, WRITE_DESCRIPTION } from "../prompts/analysis.js";
-import { clashes, parentsOf, readCandidate, writtenSkill } from "./candidate.js";
+import { clashes, parentsOf, readCandidate, versionAdded, writtenSkill } from "./candidate.js";
 import { digestOf } from "./digest.js";
 import { changeLedger, openLibrary } from "./library.js";
 
@@ -77,7 +77,7 @@ async function submit(
     const skill: StoredVersion = {
       ...candidate,
       version: versionOf(candidate),
-      ...foldersOf(parents),
+      ...inheritedFolders(parents),
       origin: assignment.type,
       parents: parents.map(refOf),
       base: fixed?.file?.version,
@@ -87,10 +87,7 @@ async function submit(
       status: run.settings.evolution === "auto" ? "provisional" : "pending",
       key: writingKey(work),
     };
-    const originals = parents
-      .filter((parent) => parent.origin === "file" && !ledger.originals[keyOf(parent)])
-      .map(chosen);
-    return [{ type: "version.added", data: { skill, originals } }, ...settling(ledger, assignment)];
+    return [versionAdded(skill, parents, ledger), ...settling(ledger, assignment)];
   });
   if (reportWritten(work, after)) return;
   if (typeof objection === "string")
@@ -98,10 +95,8 @@ async function submit(
   else journal.record("candidate.refused", { index: analysis.next, problems: objection });
 }
 
-function foldersOf(parents: CurrentSkill[]): Pick<StoredVersion, "folder" | "otherFolders"> {
-  const [folder, ...others] = new Set(
-    parents.flatMap((parent) => [parent.folder ?? [], parent.otherFolders ?? []].flat()),
-  );
+function inheritedFolders(parents: CurrentSkill[]): Pick<StoredVersion, "folder" | "otherFolders"> {
+  const [folder, ...others] = new Set(parents.flatMap(foldersOf));
   return { folder, otherFolders: others.length > 0 ? others : undefined };
 }
 

@@ -126,7 +126,7 @@ export async function compactSession(runtime: Runtime, name: string): Promise<Se
     harness: BUILTIN,
     skills: [],
   });
-  const [route = { model: settings.model }] = runtime.router.routesOf(settings.model, {}, 0);
+  const [route = { model: settings.model }] = runtime.router.routesOf(settings.model);
   const messages = [
     { role: "system", content: CONVERSATION_SUMMARY_SYSTEM } as const,
     {

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { describeSkills } from "../../../src/engine/learning/catalogue.js";
+import { allSkills, detailsOf } from "../../../src/engine/learning/catalogue.js";
 import { openLibrary } from "../../../src/engine/learning/library.js";
 import { testEngine } from "../../support/engine.js";
 import { byPurpose, obey, pick, report, skillRoot } from "../../support/skills.js";
@@ -30,7 +30,10 @@ export async function school(skills = [["a", "About a.", "Work well."]], options
       return run(...args);
     },
     library: () => openLibrary(engine.runtime, [root]),
-    skill: async (name = "a") =>
-      (await describeSkills(engine.runtime, [root])).find((one) => one.name === name),
+    skill: async (name = "a") => {
+      const library = await openLibrary(engine.runtime, [root]);
+      const found = allSkills(library).find((one) => one.name === name);
+      return found && detailsOf(library.ledger, found);
+    },
   };
 }
