@@ -5,6 +5,7 @@ import type { Draft } from "../events/index.js";
 import { DEFAULTS } from "../events/settings.js";
 import { BUILTIN } from "../harnesses/harness.js";
 import { isRecord } from "../text.js";
+import { confinedOptions } from "./agents/follow-up.js";
 import type { NewRun } from "./create.js";
 import type { AgentConfig, MessageOptions, startOptions } from "./options.js";
 import type { Caller, Runtime } from "./runtime.js";
@@ -75,19 +76,26 @@ export function planRun(
     );
   }
   const remembered = given({ model: session?.model, thinking: session?.thinking });
-  const overruling = given({ thinking: thinkingOnce, harness: session?.harness });
+  const confines = session?.confines;
+  const overruling = {
+    ...given({ thinking: thinkingOnce, harness: session?.harness }),
+    ...(confines && confinedOptions(runtime.defaults, asked, confines)),
+  };
   const options = { ...agent, ...remembered, ...asked, ...overruling };
   const ownerOnly = [
     ...(runtime.ownerOnlyTools ?? []),
     ...[...runtime.tools.values()].filter((tool) => tool.ownerOnly).map((tool) => tool.name),
   ];
+  const onlyTools = [...(confines?.onlyTools ?? []), ...(tools ? [tools] : [])];
+  const withheld = [...(confines?.withheldTools ?? []), ...(senderIsOwner ? [] : ownerOnly)];
   const settings = {
     ...settingsFor(runtime, options),
     ...runtime.mcp.settingsFor(session?.key),
     ...given({
       agentId,
-      onlyTools: tools && [tools],
-      withheldTools: senderIsOwner || ownerOnly.length === 0 ? undefined : ownerOnly,
+      onlyTools: onlyTools.length > 0 ? onlyTools : undefined,
+      withheldTools: withheld.length > 0 ? withheld : undefined,
+      depth: confines?.depth,
     }),
   };
 

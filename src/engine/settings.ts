@@ -103,6 +103,11 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
     builtinTools: builtinTools ?? parent.builtinTools,
     onlyTools: agent?.tools ? [...(parent.onlyTools ?? []), agent.tools] : parent.onlyTools,
     depth: (parent.depth ?? 0) + 1,
+    streamParams: agent?.streamParams ?? parent.streamParams,
+    contextBudget: agent?.contextBudget ?? parent.contextBudget,
+    yes: parent.yes && agent?.yes !== false,
+    ...(agent?.subagents === false && { subagents: false }),
+    ...(agent?.disableTools && { disableTools: true, tools: [], skills: [], completion: "reply" }),
     ...(model === harness && withoutOwnModel(parent, parent.model || undefined, parent.harness)),
     // These belong to the parent's task and its caller.
     ...{

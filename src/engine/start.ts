@@ -69,6 +69,8 @@ export async function startRun(
   const own = parseOptions(allOptions, plain, (model) => runtime.router.adopt(model));
   if (output) own.outputSchema = jsonSchemaOf(output);
   const session = await resolveSession(runtime.store, own);
+  // That named the agent whose thread a sub-agent has taken over.
+  if (session?.isByThread) delete own.agentId;
   const planned = planRun(runtime, own, session, caller);
 
   const exists = options.id !== undefined && (await readEvent(runtime.store, id, 1));

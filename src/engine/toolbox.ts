@@ -14,7 +14,7 @@ import { shellTool } from "../tools/shell/tool.js";
 import type { Tool } from "../tools/tool.js";
 import { editFileTool, writeFileTool } from "../tools/write-files.js";
 import { realPath } from "../workspace/paths.js";
-import { limitsOf } from "./agents/spawn.js";
+import { limitsOf } from "./agents/policy.js";
 import { SPAWN_AGENT, spawnAgentTool } from "./agents/spawning.js";
 import { attemptTool } from "./attempts/tool.js";
 import { outputOf } from "./call-output.js";

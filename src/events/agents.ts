@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { thinkingLevel } from "./settings.js";
+import { settings, thinkingLevel } from "./settings.js";
 import { count, endStatus, fact, instant, jsonObject, tokens, toolSpec, transition } from "./shapes.js";
 
 export const image = z.strictObject({ mediaType: z.string().regex(/^image\/[\w.+-]+$/), base64: z.string() });
@@ -47,6 +47,20 @@ export const runInput = z
   .partial();
 export type RunInput = z.infer<typeof runInput>;
 
+/** The limits that a sub-agent was given. They hold for later messages to its session too. */
+export const confines = settings
+  .pick({
+    workspace: true,
+    sandbox: true,
+    builtinTools: true,
+    yes: true,
+    onlyTools: true,
+    withheldTools: true,
+    depth: true,
+  })
+  .strip();
+export type Confines = z.infer<typeof confines>;
+
 /** What a session remembers from one run to the next, besides the conversation. */
 export const preferences = z
   .object({
@@ -61,6 +75,9 @@ export const preferences = z
     route: deliveryRoute,
     /** The skills on offer, with the version of each. */
     skills: z.record(z.string(), z.string()),
+    confines,
+    /** How long a sub-agent's session takes its thread's messages: while it has a run, or for good. */
+    thread: z.enum(["run", "session"]),
   })
   .partial();
 export type Preferences = z.infer<typeof preferences>;

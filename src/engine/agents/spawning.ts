@@ -2,19 +2,21 @@ import { messageOf, RefoldError } from "../../errors.js";
 import { type Channel, channel } from "../../events/agents.js";
 import { sha256 } from "../../events/stored.js";
 import type { RunState } from "../../state/fold.js";
-import { readEvent } from "../../store/events.js";
 import { ok, type Tool, type ToolResult, toolOf } from "../../tools/tool.js";
 import { send } from "../control.js";
-import { createRun, type NewRun } from "../create.js";
+import { createRun } from "../create.js";
 import { loadRun } from "../load.js";
 import { parseOptions } from "../options.js";
 import { SPAWN_DESCRIPTION } from "../prompts/agents.js";
 import type { Runtime } from "../runtime.js";
+import { bindThread } from "../sessions/threads.js";
 import { settingsFor } from "../settings.js";
 import { newRunId } from "../start.js";
 import type { ToolSite } from "../toolbox.js";
+import { stateIfAny } from "./family.js";
 import { type SpawnParameters, spawnParameters } from "./parameters.js";
-import { planChild, type Requester, refusal, type SpawnResult } from "./spawn.js";
+import { type Requester, refusal } from "./policy.js";
+import { type Child, planChild, type SpawnResult } from "./spawn.js";
 
 export const SPAWN_AGENT = "spawn_agent";
 
@@ -41,25 +43,36 @@ function requesterOf({ run, ties }: RunState, trusted: boolean): Requester {
   };
 }
 
-function accepted(runId: string, childSessionKey: string, { mode = "run" }: SpawnParameters): SpawnResult {
-  return { status: "accepted", childSessionKey, runId, mode };
+interface Request {
+  runtime: Runtime;
+  requester: Requester;
+  asked: SpawnParameters;
+}
+
+async function accept(
+  { runtime, requester, asked }: Request,
+  runId: string,
+  childSessionKey: string,
+): Promise<SpawnResult> {
+  const { sessionKey, channel } = requester;
+  if (asked.thread && channel) await bindThread(runtime, sessionKey, channel, childSessionKey);
+  return { status: "accepted", childSessionKey, runId, mode: asked.mode ?? "run" };
 }
 
 /** The parent must know of the child before the child exists, or a quick result could find no one waiting. */
 async function launch(
-  runtime: Runtime,
-  child: NewRun,
-  asked: SpawnParameters,
+  request: Request,
+  { run, sessionKey }: Child,
   disown: () => unknown,
 ): Promise<SpawnResult> {
   try {
-    await createRun(runtime, child);
-    return accepted(child.id, child.ties?.session?.key ?? "", asked);
+    await createRun(request.runtime, run);
   } catch (error) {
     if (!(error instanceof RefoldError) || /^(store_|engine_closed)/.test(error.code)) throw error;
     await disown();
     return refusal("spawn_failed", messageOf(error));
   }
+  return accept(request, run.id, sessionKey);
 }
 
 function resultFor(spawned: SpawnResult): ToolResult {
@@ -84,32 +97,23 @@ export function spawnAgentTool({ runtime, state, journal }: ToolSite): Tool {
     async run({ idempotencyKey }) {
       // The id follows from the call, so running the call again finds the same child.
       const id = sha256(idempotencyKey).slice(0, 12);
-      if (await readEvent(runtime.store, id, 1)) {
-        return resultFor(
-          accepted(id, (await loadRun(runtime.store, id)).state.ties.session?.key ?? "", asked),
-        );
-      }
+      const stored = (await stateIfAny(runtime.store, id))?.ties.session;
       const known = state().ties.children.some(({ run }) => run === id);
       const requester = requesterOf(state(), false);
-      const child = await planChild(
-        runtime,
-        { ...requester, liveChildren: requester.liveChildren - Number(known) },
-        asked,
-        id,
-      );
+      if (known) requester.liveChildren -= 1;
+      const request = { runtime, requester, asked };
+      if (stored) return resultFor(await accept(request, id, stored.key));
+
+      const child = await planChild(runtime, requester, asked, id);
       const disown = (): void => journal?.record("child.finished", { run: id, status: "failed" });
       if ("errorCode" in child) {
         if (known) disown();
         return resultFor(child);
       }
       if (!known)
-        journal?.record("child.spawned", {
-          run: id,
-          sessionKey: child.ties?.session?.key ?? "",
-          label: asked.label,
-        });
+        journal?.record("child.spawned", { run: id, sessionKey: child.sessionKey, label: asked.label });
       await journal?.commit();
-      return resultFor(await launch(runtime, child, asked, disown));
+      return resultFor(await launch(request, child, disown));
     },
   }));
 }
@@ -135,22 +139,24 @@ export async function spawn(runtime: Runtime, options: SpawnOptions): Promise<Sp
           trusted: true,
         }
       : requesterOf((await loadRun(runtime.store, parent)).state, true);
-  const child = await planChild(runtime, requester, asked, newRunId());
+  const request = { runtime, requester, asked };
+  const run = newRunId();
+  const child = await planChild(runtime, requester, asked, run);
   if ("errorCode" in child) return child;
-  if (parent === undefined) return launch(runtime, child, asked, () => {});
+  if (parent === undefined) return launch(request, child, () => {});
 
   try {
     await send(
       runtime,
       parent,
-      { kind: "adopt", run: child.id, sessionKey: child.ties?.session?.key ?? "", label: asked.label },
+      { kind: "adopt", run, sessionKey: child.sessionKey, label: asked.label },
       "none",
     );
   } catch (error) {
     if (!(error instanceof RefoldError)) throw error;
     return refusal(error.code === "subagent_policy" ? error.code : "dispatch_failed", error.message);
   }
-  return launch(runtime, child, asked, () =>
-    send(runtime, parent, { kind: "childFinished", run: child.id, status: "failed" }, "all"),
+  return launch(request, child, () =>
+    send(runtime, parent, { kind: "childFinished", run, status: "failed" }, "all"),
   );
 }

@@ -1,13 +1,16 @@
 import { RefoldError } from "../../errors.js";
+import type { Channel } from "../../events/agents.js";
 import { streamNames } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
 import { SESSION_PREFIX, type Session, sessionIdOf, sessionStream } from "./session.js";
+import { boundSession } from "./threads.js";
 
 export interface SessionAddress {
   sessionKey?: string;
   sessionId?: string;
   to?: string;
   agentId?: string;
+  channel?: Channel;
 }
 
 async function existing(store: Store, id: string): Promise<Session | undefined> {
@@ -17,6 +20,15 @@ async function existing(store: Store, id: string): Promise<Session | undefined> 
 
 /** The session that an address leads to. One that does not exist yet is created by its first run. */
 export async function resolveSession(
+  store: Store,
+  address: SessionAddress,
+): Promise<(Session & { isByThread?: true }) | undefined> {
+  const named = await namedSession(store, address);
+  const bound = address.channel && (await boundSession(store, named, address.channel));
+  return bound ? { ...bound, isByThread: true } : named;
+}
+
+async function namedSession(
   store: Store,
   { sessionKey, sessionId, to, agentId = "main" }: SessionAddress,
 ): Promise<Session | undefined> {

@@ -28,6 +28,8 @@ export const sessionEvent = z.discriminatedUnion("type", [
   }),
   /** Text from outside the session's own runs. `id` makes it count once. */
   event("session.told", { id: z.string(), text: z.string() }),
+  /** This session's messages in that thread now go to a sub-agent's session. */
+  event("session.bound", { thread: z.string(), to: z.string() }),
   event("session.compacted", { dropped: count, summary: z.string() }),
   event("session.reset", {}),
 ]);
@@ -52,6 +54,8 @@ export interface Session extends Preferences {
   runs: number;
   byModel: Record<string, { runs: number; inputTokens: number; outputTokens: number }>;
   told: string[];
+  /** The key of the sub-agent's session that each thread was last bound to. */
+  threads: Record<string, string>;
 }
 
 export const SESSION_PREFIX = "$session:";
@@ -96,6 +100,8 @@ function evolve(session: Session, { type, data, at }: SessionEvent & { at: numbe
       const history: Said[] = [...session.history, { role: "user", content: data.text }];
       return { ...session, history, told: [...session.told, data.id].slice(-REMEMBERED_TELLINGS) };
     }
+    case "session.bound":
+      return { ...session, threads: { ...session.threads, [data.thread]: data.to } };
     case "session.compacted":
       return { ...session, summary: data.summary, history: session.history.slice(data.dropped) };
     case "session.reset":
@@ -106,6 +112,8 @@ function evolve(session: Session, { type, data, at }: SessionEvent & { at: numbe
         harness: undefined,
         harnessSession: undefined,
         skills: undefined,
+        thread: undefined,
+        threads: {},
       };
   }
 }
@@ -129,6 +137,7 @@ export function sessionStream(store: Store, id: string): SessionStream {
     runs: 0,
     byModel: {},
     told: [],
+    threads: {},
   };
   const stream =
     cache.get(id) ??

@@ -131,6 +131,34 @@ test("engine.spawn gives the result to a session, and resumeSessionId goes on wi
   ).toMatchObject({ errorCode: "resume_forbidden" });
 });
 
+test("a resumed child keeps its folder and thinking level, and an agent's narrower settings hold", async () => {
+  const { model, asked } = family();
+  const workspace = folder({ "sub/a": "" });
+  const agents = { bare: { disableTools: true, yes: false, streamParams: { temperature: 0 } } };
+  const engine = await testEngine({ model, workspace, yes: true, agents });
+  const first = await engine.spawn({ task: "Count.", agentId: "bare", cwd: "sub", thinking: "high" });
+  const second = await engine.spawn({ task: "Count.", resumeSessionId: first.childSessionKey });
+  const [{ data }] = await eventsOf(await engine.get(second.runId), "run.started");
+  expect(data.settings).toMatchObject({
+    ...agents.bare,
+    workspace: join(workspace, "sub"),
+    thinking: "high",
+  });
+  expect(asked.child.map(({ tools }) => tools)).toEqual([[], []]);
+});
+
+test("a session pinned to an outside agent is under ACP's rules, whichever agent is named to resume it", async () => {
+  const options = {
+    model: family().model,
+    ...outside,
+    harnesses: { coder: { type: "acp", command: "true" } },
+  };
+  const { childSessionKey } = await (await testEngine(options)).spawn({ task: "Count.", agentId: "coder" });
+  const engine = await testEngine({ ...options, acp: { enabled: false } });
+  const again = { task: "Count.", agentId: "plain", resumeSessionId: childSessionKey };
+  expect(await engine.spawn(again)).toMatchObject({ errorCode: "acp_disabled" });
+});
+
 const outside = {
   harnesses: { coder: { type: "acp", command: process.execPath } },
   agents: { coder: { harness: "coder" }, plain: {}, broken: { harness: "nowhere" } },
