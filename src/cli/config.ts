@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { z } from "zod";
-import { projectRoot } from "../engine/runtime.js";
+import { projectRoot } from "../engine/project.js";
 import { describeIssues, messageOf, RefoldError } from "../errors.js";
 import { decodeText, isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";

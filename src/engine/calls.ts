@@ -17,9 +17,9 @@ import {
 } from "../tools/tool.js";
 import { SPAWN_AGENT } from "./agents/spawning.js";
 import type { Work } from "./effects/effect.js";
+import { inSpanOf } from "./observers/telemetry.js";
 import { denial, editedCall, paragraphs, repeatWarning, unknownOutcome } from "./prompts/step.js";
-import { inSpanOf } from "./telemetry.js";
-import { matchesAny } from "./toolbox.js";
+import { matchesAny } from "./tools/names.js";
 
 /** An open call that is fit to run. */
 export interface Runnable {

@@ -9,7 +9,7 @@ import { idsStartingWith, readRun, readRuns } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { isRunId, loadRun, noSuchRun } from "./load.js";
 import type { Runtime } from "./runtime.js";
-import { shellOf } from "./toolbox.js";
+import { shellOf } from "./tools/surroundings.js";
 
 /** Filters, and the page to give. */
 export interface ListOptions {

@@ -8,16 +8,18 @@ import { collectAnswer, post } from "../store/inbox.js";
 import { isRecord } from "../text.js";
 import { asText } from "../tools/define.js";
 import { descendantsOf } from "./agents/family.js";
+import { questionsOf } from "./decisions.js";
 import type { Errand, Shift } from "./drivers.js";
+import { checkText } from "./input.js";
 import { loadRun } from "./load.js";
 import { Watch } from "./notices.js";
 import { parseOptions, type ResumeOptions, resumeOptions } from "./options.js";
-import { decide, questionsOf, type Request } from "./requests.js";
+import { decide, type Request } from "./requests.js";
 import type { Runtime } from "./runtime.js";
 import { changesFor } from "./settings.js";
-import { checkText, type Started } from "./start.js";
+import type { Started } from "./start.js";
 import { continueAsFork } from "./time-travel/fork.js";
-import { findTool } from "./toolbox.js";
+import { findTool } from "./tools/toolbox.js";
 
 /** What every request to a run takes. */
 export interface Decision {

@@ -6,11 +6,11 @@ import { readEvent } from "../store/events.js";
 import { claim, type Shift } from "./drivers.js";
 import { scanWorkspace } from "./files.js";
 import { Journal } from "./journal.js";
+import { expectServer } from "./models/servers.js";
 import { nextNotice } from "./notices.js";
 import type { Runtime } from "./runtime.js";
 import { enqueue } from "./sessions/queue.js";
-import { expectServer } from "./settings.js";
-import { Toolbox } from "./toolbox.js";
+import { Toolbox } from "./tools/toolbox.js";
 
 export interface NewRun
   extends Pick<EventData<"run.started">, "id" | "task" | "context" | "settings" | "input" | "ties"> {

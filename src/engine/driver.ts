@@ -8,7 +8,7 @@ import { gatherFromChildren, mayHaveNews } from "./gather.js";
 import type { Journal } from "./journal.js";
 import { Mailbox } from "./mailbox.js";
 import type { Runtime } from "./runtime.js";
-import { Toolbox } from "./toolbox.js";
+import { Toolbox } from "./tools/toolbox.js";
 
 /** Reads that run together all listen to one signal. */
 function newController(): AbortController {

@@ -6,19 +6,19 @@ import type { Release } from "../store/backend.js";
 import { unanswered } from "../store/inbox.js";
 import { type Admission, standsInLine, tryAdmit } from "./admission.js";
 import { relayToParent } from "./agents/children.js";
+import { adaptToEngine, checkDrivable } from "./drivable.js";
 import { Driver } from "./driver.js";
 import { handOver, isForWorkers, watchHolds } from "./handover.js";
 import { Journal } from "./journal.js";
 import { loadRun } from "./load.js";
 import { takeItem } from "./mailbox.js";
 import { nextNotice } from "./notices.js";
+import { traced } from "./observers/telemetry.js";
 import { bringWorkspace, checkMovable } from "./relocate.js";
 import { decide, type Request } from "./requests.js";
 import type { Runtime } from "./runtime.js";
 import { enqueue } from "./sessions/queue.js";
-import { adaptToEngine, checkDrivable } from "./settings.js";
 import { stopStoring } from "./storing.js";
-import { traced } from "./telemetry.js";
 
 /** This engine's spell of work on a run. `done` rejects with whatever broke it off. */
 export interface Shift {

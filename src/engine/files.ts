@@ -10,7 +10,7 @@ import type { Work } from "./effects/effect.js";
 import type { Journal } from "./journal.js";
 import type { Runtime } from "./runtime.js";
 import { storing } from "./storing.js";
-import { storeFolder } from "./toolbox.js";
+import { storeFolder } from "./tools/surroundings.js";
 
 export const NO_TURN: ToolResult = {
   outcome: "error",

@@ -10,8 +10,8 @@ import type { Statement } from "../store/backend.js";
 import { saveCheckpoint } from "../store/checkpoints.js";
 import { putContent } from "../store/content.js";
 import { putRun, updateRun } from "../store/runs.js";
-import { type Onlooker, onlookerFor } from "./inspection.js";
 import type { Loaded } from "./load.js";
+import { type Onlooker, onlookerFor } from "./observers/inspection.js";
 import type { Runtime } from "./runtime.js";
 
 /** A gap between the two clocks that is no mere adjustment. */

@@ -18,7 +18,8 @@ import {
   MOST_OFFERED,
   rankTools,
 } from "./tool-search.js";
-import { isPermitted, matchesAny, type ToolSite } from "./toolbox.js";
+import { isPermitted, matchesAny } from "./tools/names.js";
+import type { ToolSite } from "./tools/toolbox.js";
 
 /** An engine's MCP servers: the config's, and those that an editor has lent to a session. */
 export class McpTools {

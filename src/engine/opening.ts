@@ -8,7 +8,7 @@ import { survey } from "../workspace/survey.js";
 import { answerAsJson, channelBriefing, projectNotes } from "./prompts/agents.js";
 import { paragraphs, systemPrompt, workspaceBriefing } from "./prompts/step.js";
 import type { Runtime } from "./runtime.js";
-import { storeFolder } from "./toolbox.js";
+import { storeFolder } from "./tools/surroundings.js";
 
 const NOTES_CHARS = 20_000;
 const LARGEST_NOTES_BYTES = 1024 * 1024;

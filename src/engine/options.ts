@@ -10,7 +10,7 @@ import { isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
 import { mcpServer } from "../tools/mcp/config.js";
 import type { Delivery } from "./effects/deliver.js";
-import type { Inspect } from "./inspection.js";
+import type { Inspect } from "./observers/inspection.js";
 
 const name = z
   .string()

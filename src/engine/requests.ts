@@ -6,8 +6,8 @@ import { type Settings, settings } from "../events/settings.js";
 import { jsonObject } from "../events/shapes.js";
 import { accepts, type RunState } from "../state/fold.js";
 import { hasEnded, pending } from "../state/next.js";
-import { isUndecided, type OpenCall, questionId } from "../state/views/calls.js";
-import { FALLBACK, isToldToWait } from "../state/waiting.js";
+import { isToldToWait } from "../state/waiting.js";
+import { approve, deny, grantsFor } from "./decisions.js";
 import type { Runtime } from "./runtime.js";
 
 const MAX_MESSAGES = 200;
@@ -33,7 +33,7 @@ const request = z.discriminatedUnion("kind", [
   EVENTS["child.finished"].data.extend({ kind: z.literal("childFinished") }),
 ]);
 export type Request = z.infer<typeof request>;
-type Of<Kind extends Request["kind"]> = Extract<Request, { kind: Kind }>;
+export type Of<Kind extends Request["kind"]> = Extract<Request, { kind: Kind }>;
 
 export function parseRequest(item: string): Request {
   const parsed = request.safeParse(JSON.parse(item));
@@ -50,10 +50,7 @@ export function decide({ clock }: Pick<Runtime, "clock">, state: RunState, reque
     case "approve":
       return approve(state, request);
     case "deny":
-      return asked(state, request.calls).map((call) => ({
-        type: "approval.denied",
-        data: { call, by: request.by, reason: request.reason },
-      }));
+      return deny(state, request);
     case "cancel":
       return cancel(state, request);
     case "steer":
@@ -72,55 +69,6 @@ export function decide({ clock }: Pick<Runtime, "clock">, state: RunState, reque
       return isChild(state, request.run) ? [{ type: "child.finished", data }] : [];
     }
   }
-}
-
-/** The ids that `approve` and `deny` can name now. */
-export function questionsOf(state: RunState): string[] {
-  if (pending(state).waitsFor === FALLBACK) return [FALLBACK];
-  return state.run.stop ? [] : state.calls.open.filter(isUndecided).map(questionId);
-}
-
-/** The calls that these ids name. A call's own id stands for whatever it asks now. */
-function asked(state: RunState, named: string[]): string[] {
-  const open = questionsOf(state);
-  const callOf = (id: string): OpenCall | undefined =>
-    state.calls.open.find((call) => call.id === id || questionId(call) === id);
-  const calls = named.map((id) => {
-    const call = callOf(id);
-    return call ? questionId(call) : id;
-  });
-  const stray = calls.find((call) => !open.includes(call));
-  if (calls.length > 0 && stray === undefined) return calls.map((id) => callOf(id)?.id ?? id);
-  const what =
-    stray === undefined ? "no decision" : `no decision on ${stray}; it may have been decided already`;
-  const others = open.length > 0 ? ` It waits for one on ${open.join(", ")}.` : "";
-  throw new RefoldError("not_waiting", `Run ${state.run.id} waits for ${what}.${others}`);
-}
-
-function grantsFor(state: RunState, by: string, covers: (tool: string, call: string) => boolean): Draft[] {
-  return state.calls.open
-    .filter(
-      (call) =>
-        questionsOf(state).includes(questionId(call)) &&
-        (call.question === "approval" || call.question === "permission") &&
-        covers(call.name, call.id),
-    )
-    .map((call) => ({ type: "approval.granted", data: { call: call.id, by } }));
-}
-
-function approve(state: RunState, { kind: _kind, calls: named, ...decision }: Of<"approve">): Draft[] {
-  const { by, always, result } = decision;
-  const calls = asked(state, named);
-  const granted = calls.map((call): Draft => ({ type: "approval.granted", data: { call, ...decision } }));
-  const clients = state.calls.open.filter((call) => calls.includes(call.id) && call.question === "client");
-  if (result === undefined ? clients.length > 0 : clients.length !== 1 || calls.length > 1) {
-    throw new RefoldError(
-      "invalid_input",
-      "A client tool's call, and no other, is answered with a result. Name the call, and give its result.",
-    );
-  }
-  const tools = state.calls.open.filter((call) => always && calls.includes(call.id)).map((call) => call.name);
-  return [...granted, ...grantsFor(state, by, (tool, call) => tools.includes(tool) && !calls.includes(call))];
 }
 
 function tooLate({ run }: RunState): RefoldError {

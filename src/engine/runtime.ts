@@ -1,21 +1,16 @@
-import { existsSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
 import type { z } from "zod";
 import { type Clock, systemClock } from "../clock.js";
 import { RefoldError } from "../errors.js";
 import { httpUrl, type RunOptions } from "../events/settings.js";
-import { sha256 } from "../events/stored.js";
 import type { Harness } from "../harnesses/harness.js";
 import { Cooldowns } from "../models/cooldowns.js";
 import type { Model } from "../models/model.js";
 import { DEFAULT_KEY, Router } from "../models/router.js";
 import { CHARTS, type Charts } from "../state/charts.js";
-import { stateFolder } from "../state-folder.js";
 import { secretsOf } from "../store/postgres/url.js";
 import { openStore, type Store } from "../store/store.js";
 import { defineTool, type ToolDefinition } from "../tools/define.js";
-import { CONFIG_FILE } from "../tools/scope.js";
-import { isFile, realPath } from "../workspace/paths.js";
+import { realPath } from "../workspace/paths.js";
 import { Drivers } from "./drivers.js";
 import { harnessesById } from "./harnesses.js";
 import { McpTools } from "./mcp-tools.js";
@@ -26,8 +21,9 @@ import {
   parseOptions,
   type Webhook,
 } from "./options.js";
+import { defaultStore } from "./project.js";
 import { Secrets } from "./secrets.js";
-import { RESERVED_TOOL_NAMES } from "./toolbox.js";
+import { RESERVED_TOOL_NAMES } from "./tools/names.js";
 
 /** Who starts runs: the operator, someone from outside, or another agent from outside. */
 export type Caller = "local" | "remote" | "agent";
@@ -156,20 +152,6 @@ export async function createRuntime(options: EngineOptions, internals: Internals
     waitsInLine: true,
   };
   return runtime;
-}
-
-/** The nearest folder, from this one up, that has a config file or is a git checkout. Failing that, this one. */
-export function projectRoot(start: string): string {
-  for (let folder = start; ; folder = dirname(folder)) {
-    if (isFile(join(folder, CONFIG_FILE)) || existsSync(join(folder, ".git"))) return folder;
-    if (folder === dirname(folder)) return start;
-  }
-}
-
-/** One store a project, outside the project, where an agent's `git clean` cannot reach it. */
-export function defaultStore(cwd: string): string {
-  const root = projectRoot(realPath(resolve(cwd)));
-  return join(stateFolder(), `${basename(root).slice(0, 40)}-${sha256(root).slice(0, 12)}`);
 }
 
 function baseUrlFromEnvironment(): string | undefined {

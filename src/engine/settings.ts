@@ -2,20 +2,16 @@ import type { z } from "zod";
 import { RefoldError } from "../errors.js";
 import { DEFAULTS, type Settings } from "../events/settings.js";
 import { BUILTIN } from "../harnesses/harness.js";
-import { DEFAULT_KEY } from "../models/router.js";
 import type { RunState } from "../state/fold.js";
-import { hasEnded } from "../state/next.js";
 import { schemaFromJson } from "../tools/finish.js";
-import { sandboxProblem } from "../tools/sandbox.js";
-import { existingFolder, isFolder } from "../workspace/paths.js";
+import { existingFolder } from "../workspace/paths.js";
+import { checkSandbox } from "./drivable.js";
 import { chooseHarness } from "./harnesses.js";
-import type { Journal } from "./journal.js";
+import { connections } from "./models/servers.js";
 import type { resumeOptions, startOptions } from "./options.js";
 import { placedAt } from "./placement.js";
 import type { Runtime } from "./runtime.js";
-import { RESERVED_TOOL_NAMES } from "./toolbox.js";
-
-const OPENAI_URL = "https://api.openai.com/v1";
+import { RESERVED_TOOL_NAMES } from "./tools/names.js";
 
 function invalid(message: string): RefoldError {
   return new RefoldError("invalid_input", message);
@@ -122,25 +118,13 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
   return { ...settings, ...connections(runtime, settings) };
 }
 
-/** Never run unconfined instead. */
-function checkSandbox({ sandbox, harness }: Settings): void {
-  const problem = sandbox && (harness ? "an outside harness runs its own commands." : sandboxProblem());
-  if (problem) throw new RefoldError("sandbox_unavailable", `The sandbox cannot be had: ${problem}`);
-}
-
 /** What resuming with these options changes. */
 export function changesFor(
   runtime: Runtime,
   { settings }: RunState["run"],
   { baseUrl, ...own }: z.infer<typeof resumeOptions>,
 ): Partial<Settings> {
-  const { allowedModels } = runtime;
-  if (own.model !== undefined && allowedModels && !allowedModels.includes(own.model)) {
-    throw new RefoldError(
-      "model_not_allowed",
-      `The config allows only these models: ${allowedModels.join(", ")}.`,
-    );
-  }
+  checkModelAllowed(runtime, own.model);
   // A budget needs prices, and those of a model that is new to the run are in today's config.
   const repriced =
     settings.prices || own.maxCost
@@ -150,87 +134,10 @@ export function changesFor(
   return { ...changes, ...connections(runtime, { ...settings, ...changes }, baseUrl) };
 }
 
-/** Checks that this engine can drive the run, and records it if the run's server has moved. */
-export function adaptToEngine(runtime: Runtime, journal: Journal): void {
-  if (hasEnded(journal.state)) return;
-  const { settings } = journal.state.run;
-  checkDrivable(runtime, journal.state);
-  const { endpoint } = expectServer(runtime, settings);
-  if (endpoint && endpoint.url !== settings.endpoint?.url)
-    journal.record("settings.changed", { changes: { endpoint }, by: "engine" });
-}
-
-export function checkDrivable(runtime: Runtime, { run }: RunState): void {
-  const { tools, providers, workspace, harness } = run.settings;
-  // All that is left of a finalized run can do without them.
-  if (run.outcome || run.stop) return;
-  checkSandbox(run.settings);
-  const lacks = (code: string, what: string, advice: string): RefoldError =>
-    new RefoldError(code, `Run ${run.id} needs ${what}. ${advice} The run is unchanged.`);
-  const tool = tools.find((name) => !runtime.tools.has(name));
-  if (tool)
-    throw lacks(
-      "tool_missing",
-      `the tool ${tool}`,
-      "Resume it with the same tools, or with the --config that names them.",
-    );
-  const provider = providers.find((name) => !runtime.router.hasProvider(name));
-  if (provider)
-    throw lacks("model_missing", `the provider ${provider}`, "Resume it with the --config that defines it.");
-  if (harness !== undefined && !runtime.harnesses.has(harness)) {
-    throw lacks("harness_missing", `the harness ${harness}`, "Resume it with the --config that defines it.");
-  }
-  // On a shared store, a folder that is not here is rebuilt.
-  if (!runtime.store.backend.fleet && workspace !== undefined && !isFolder(workspace)) {
-    throw lacks(
-      "workspace_missing",
-      `its workspace, ${workspace}`,
-      "Put the folder back, or fork the run into another.",
-    );
-  }
-}
-
-type Connections = Pick<Settings, "endpoint" | "providers">;
-
-/** On a shared store the server may be left for the worker to know. */
-function connections(runtime: Runtime, settings: Settings, pinnedUrl?: string): Connections {
-  return expectServer(runtime, settings, pinnedUrl, runtime.store.backend.fleet !== undefined);
-}
-
-/** Where the run's models are to be found. */
-export function expectServer(
-  runtime: Runtime,
-  settings: Settings,
-  pinnedUrl?: string,
-  mayBeUnknown = false,
-): Connections {
-  const { router } = runtime;
-  const { model, fallback, selectorModel, analysisModel, embeddingModel, maxCost, prices, endpoint } =
-    settings;
-  const chat = [model, ...fallback, selectorModel].filter((name) => name !== undefined);
-  const unpriced = maxCost === undefined ? undefined : chat.find((name) => !prices?.[name]);
-  if (unpriced) throw invalid(`maxCost needs a price for ${unpriced}. Add it to "prices" in the config.`);
-
-  const models = [...chat, analysisModel, embeddingModel].filter(
-    (name): name is string => name !== undefined && name !== settings.harness,
-  );
-  const providers = [
-    ...new Set([...settings.providers, ...models.flatMap((name) => router.providerOf(name) ?? [])]),
-  ];
-  if (models.length === 0) return { providers };
-  if (pinnedUrl !== undefined) return { providers, endpoint: { url: pinnedUrl, pinned: true } };
-  const served = models.find(
-    (name) => router.usesDefaultEndpoint(name) && !providers.includes(name.split("/")[0] ?? ""),
-  );
-  if (served === undefined || endpoint?.pinned) return { providers };
-
-  const url = runtime.baseUrl ?? endpoint?.url ?? (runtime.hasDefaultKey ? OPENAI_URL : undefined);
-  if (url !== undefined) return { providers, endpoint: { url, pinned: false } };
-  if (mayBeUnknown) return { providers };
-  // Only skill selection and analysis would ask a model, and the run can do without both.
-  if (settings.harness) return { providers };
+export function checkModelAllowed({ allowedModels }: Runtime, model: string | undefined): void {
+  if (model === undefined || !allowedModels || allowedModels.includes(model)) return;
   throw new RefoldError(
-    "model_missing",
-    `No server is known for the model ${served}. Give --base-url for your own, or set ${DEFAULT_KEY} for OpenAI's.`,
+    "model_not_allowed",
+    `The config allows only these models: ${allowedModels.join(", ")}.`,
   );
 }

@@ -1,15 +1,14 @@
-import { randomBytes } from "node:crypto";
 import { codeOf, RefoldError } from "../errors.js";
 import type { Draft } from "../events/index.js";
 import { decode } from "../events/stored.js";
-import { LIMITS } from "../limits.js";
 import { readEvent } from "../store/events.js";
 import { readRun } from "../store/runs.js";
 import { jsonSchemaOf } from "../tools/tool.js";
 import { cancel, resumeRun, steer } from "./control.js";
 import { createRun } from "./create.js";
 import type { Shift } from "./drivers.js";
-import { isRunId, loadRun } from "./load.js";
+import { checkRunId, checkText, newRunId } from "./input.js";
+import { loadRun } from "./load.js";
 import {
   type MessageOptions,
   messageOptions,
@@ -28,29 +27,6 @@ import type { Session } from "./sessions/session.js";
 export interface Started {
   id: string;
   shift?: Shift;
-}
-
-export function newRunId(): string {
-  return randomBytes(6).toString("hex");
-}
-
-export function checkRunId(id: unknown): void {
-  if (isRunId(id)) return;
-  throw new RefoldError(
-    "invalid_input",
-    'A run id is 1 to 128 letters, digits and _ . : @ = + -, starts with a letter or digit, and is not "last".',
-  );
-}
-
-export function checkText(text: unknown, what: string): void {
-  if (typeof text !== "string" || text.trim() === "")
-    throw new RefoldError("invalid_input", `The ${what} is empty. Say what the run should do.`);
-  if (text.length > LIMITS.taskChars) {
-    throw new RefoldError(
-      "too_large",
-      `The ${what} is over the limit of ${LIMITS.taskChars} characters. Put the bulk in a file, and name that.`,
-    );
-  }
 }
 
 const allOptions = startOptions.extend(messageOptions.shape);

@@ -6,7 +6,7 @@ import { ok, type Tool, toolOf } from "../tools/tool.js";
 import { flaggedTools } from "./learning/library.js";
 import { findToolsDescription, foundTools } from "./prompts/mcp.js";
 import type { Runtime } from "./runtime.js";
-import type { ToolSite } from "./toolbox.js";
+import type { ToolSite } from "./tools/toolbox.js";
 
 export const FIND_TOOLS = "find_tools";
 export const MOST_OFFERED = 40;

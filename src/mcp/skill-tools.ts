@@ -2,9 +2,9 @@ import type { CallToolResult, McpServer } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { summarize } from "../engine/learning/catalogue.js";
 import { openLibrary } from "../engine/learning/library.js";
+import { proposeFix } from "../engine/learning/propose.js";
 import { rankSkills } from "../engine/learning/search.js";
 import { settingsFor } from "../engine/settings.js";
-import { proposeFix } from "../engine/skill-fix.js";
 import { refusal, reply, type Site } from "./site.js";
 
 const searchInput = z.strictObject({

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { loadRun } from "../engine/load.js";
 import type { Runtime } from "../engine/runtime.js";
+import { checkModelAllowed } from "../engine/settings.js";
 import { RefoldError } from "../errors.js";
 import { isWithin, realPath } from "../workspace/paths.js";
 
@@ -74,7 +75,6 @@ interface Guarded {
 
 /** Refuses the options that need the operator's leave. The schemas have refused all that never get it. */
 export function expectAllowed(runtime: Runtime, policy: Policy, options: Guarded): void {
-  const { allowedModels, allowModelOverride } = runtime;
   const refusal = (option: string, flag: string): RefoldError =>
     new RefoldError(
       "option_not_allowed",
@@ -84,13 +84,8 @@ export function expectAllowed(runtime: Runtime, policy: Policy, options: Guarded
   if (unapproved && !policy.allowCommands) throw refusal(unapproved, "--allow-commands");
   if (options.senderIsOwner && !policy.allowOwner) throw refusal("senderIsOwner", "--allow-owner");
   if (options.model === undefined) return;
-  if (!allowModelOverride) throw refusal("model", "--allow-model-override");
-  if (allowedModels && !allowedModels.includes(options.model)) {
-    throw new RefoldError(
-      "model_not_allowed",
-      `The config allows only these models: ${allowedModels.join(", ")}.`,
-    );
-  }
+  if (!runtime.allowModelOverride) throw refusal("model", "--allow-model-override");
+  checkModelAllowed(runtime, options.model);
 }
 
 /** One caller's text must not become another's skill before a person has read it. */

@@ -1,6 +1,6 @@
+import { questionsOf } from "../../src/engine/decisions.js";
 import type { Engine } from "../../src/engine/engine.js";
 import { loadRun } from "../../src/engine/load.js";
-import { questionsOf } from "../../src/engine/requests.js";
 import { codeOf } from "../../src/errors.js";
 import type { RunState } from "../../src/state/fold.js";
 import { DEADLINE_SECONDS } from "./clock.js";

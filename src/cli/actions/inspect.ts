@@ -1,5 +1,5 @@
 import type { ListOptions } from "../../engine/catalogue.js";
-import { sentRequest } from "../../engine/sent.js";
+import { sentRequest } from "../../engine/models/sent.js";
 import { type Activity, activityOf, labelOf } from "../../engine/time-travel/changes.js";
 import type { RunEvent } from "../../events/index.js";
 import { decode } from "../../events/stored.js";

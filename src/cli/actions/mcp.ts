@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { EngineOptions } from "../../engine/options.js";
-import { defaultStore } from "../../engine/runtime.js";
+import { defaultStore } from "../../engine/project.js";
 import { RefoldError } from "../../errors.js";
 import { createMcpServer } from "../../mcp/server.js";
 import type { Site } from "../../mcp/site.js";

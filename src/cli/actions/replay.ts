@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { replayFile } from "../../engine/archive/read.js";
-import { onlookerFor } from "../../engine/inspection.js";
+import { onlookerFor } from "../../engine/observers/inspection.js";
 import type { Replayed, ReplayOptions } from "../../state/replay.js";
 import { plural } from "../../text.js";
 import type { GlobalFlags } from "../flags.js";

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { resolve } from "node:path";
+import { newRunId } from "../../engine/input.js";
 import { loadRun } from "../../engine/load.js";
 import type { ResumeOptions, StartOptions } from "../../engine/options.js";
-import { newRunId } from "../../engine/start.js";
 import { messageOf, RefoldError } from "../../errors.js";
 import { builtFile } from "../../package.js";
 import { attend, untilSignal } from "../attend.js";

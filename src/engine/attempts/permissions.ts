@@ -5,7 +5,7 @@ import { isCovered } from "../calls.js";
 import type { Journal } from "../journal.js";
 import { Watch } from "../notices.js";
 import type { Runtime } from "../runtime.js";
-import { isPermitted } from "../toolbox.js";
+import { isPermitted } from "../tools/names.js";
 
 type Request = Parameters<Attempt["requestPermission"]>[0];
 

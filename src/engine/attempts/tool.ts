@@ -16,7 +16,7 @@ import type { Journal } from "../journal.js";
 import { ATTEMPT_INTERRUPTED } from "../prompts/agents.js";
 import { paragraphs } from "../prompts/step.js";
 import type { Runtime } from "../runtime.js";
-import type { ToolSite } from "../toolbox.js";
+import type { ToolSite } from "../tools/toolbox.js";
 import { answeredExchanges, historyOf } from "./conversation.js";
 import { openCall, permissionsFor, withdrawQuestion } from "./permissions.js";
 import { Updates } from "./updates.js";

@@ -2,8 +2,8 @@ import { digestOf } from "../learning/digest.js";
 import { harmlessly } from "../learning/harmless.js";
 import { recordOutcome, runChecks } from "../learning/records.js";
 import { analysisSystem } from "../prompts/analysis.js";
-import { REPORT_ANALYSIS } from "../skill-use.js";
-import { taskToolNames } from "../toolbox.js";
+import { REPORT_ANALYSIS } from "../tools/skills.js";
+import { taskToolNames } from "../tools/toolbox.js";
 import type { Work } from "./effect.js";
 
 const ANALYSIS_STEPS = 5;

@@ -1,7 +1,7 @@
 import { answerOf } from "../../state/answer.js";
 import { messagesToDrop } from "../../state/request.js";
 import { clip } from "../../text.js";
-import { consult } from "../consult.js";
+import { consult } from "../models/consult.js";
 import { SUMMARY_SYSTEM, summaryRequest } from "../prompts/step.js";
 import type { Work } from "./effect.js";
 

@@ -8,9 +8,9 @@ import { clip } from "../../text.js";
 import { relativesFor } from "../agents/family.js";
 import { exchangesOf, newsText, taskText } from "../attempts/conversation.js";
 import { INVALID_OUTPUT } from "../attempts/tool.js";
+import { modelsOf } from "../models/routes.js";
 import { GO_ON, mendOutput, OUTPUT_REFUSED } from "../prompts/harness.js";
 import { paragraphs } from "../prompts/step.js";
-import { modelsOf } from "../routes.js";
 import type { Runtime } from "../runtime.js";
 import type { Work } from "./effect.js";
 

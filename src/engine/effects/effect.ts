@@ -1,6 +1,6 @@
 import type { Journal } from "../journal.js";
 import type { Runtime } from "../runtime.js";
-import type { Toolbox } from "../toolbox.js";
+import type { Toolbox } from "../tools/toolbox.js";
 
 export interface Work {
   runtime: Runtime;

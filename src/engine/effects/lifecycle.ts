@@ -4,7 +4,7 @@ import type { RunState } from "../../state/fold.js";
 import { stopChildren } from "../agents/children.js";
 import { scanWorkspace } from "../files.js";
 import { joinSession } from "../sessions/conversation.js";
-import { shellOf } from "../toolbox.js";
+import { shellOf } from "../tools/surroundings.js";
 import { noteOutcome } from "./analyze.js";
 import type { Work } from "./effect.js";
 

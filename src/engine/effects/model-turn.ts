@@ -10,11 +10,11 @@ import { obstacle, stepBudget } from "../../state/next.js";
 import { requestDigest, requestOf } from "../../state/request.js";
 import type { Failure } from "../../state/views/turn.js";
 import { relativesFor } from "../agents/family.js";
-import { noteFailure, noteSuccess, readCooling } from "../cooling.js";
-import { recordOfFailure } from "../failures.js";
+import { noteFailure, noteSuccess, readCooling } from "../models/cooling.js";
+import { recordOfFailure } from "../models/failures.js";
+import { recordOfReply } from "../models/replies.js";
+import { firstRoute, modelsOf, nextRound, restartRoute } from "../models/routes.js";
 import { goOnNote } from "../prompts/step.js";
-import { recordOfReply } from "../replies.js";
-import { firstRoute, modelsOf, nextRound, restartRoute } from "../routes.js";
 import type { Work } from "./effect.js";
 
 // A switch or a cancel can land at any await. So each effect waits first, looks at the signal, and

@@ -8,8 +8,8 @@ import { stopChildren } from "../agents/children.js";
 import { briefingFor, systemFor } from "../opening.js";
 import { withProvenance } from "../prompts/agents.js";
 import { paragraphs } from "../prompts/step.js";
-import { skillAdditions } from "../skill-use.js";
-import { taskToolNames } from "../toolbox.js";
+import { skillAdditions } from "../tools/skills.js";
+import { taskToolNames } from "../tools/toolbox.js";
 import { fallbackBriefing, irreversibleEffects } from "./cleanup.js";
 import type { Work } from "./effect.js";
 

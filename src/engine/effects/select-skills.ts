@@ -5,9 +5,9 @@ import type { ChosenSkill } from "../../events/skills.js";
 import { chosen, skillNamed } from "../../skills/skill.js";
 import { clip } from "../../text.js";
 import { jsonSchemaOf } from "../../tools/tool.js";
-import { consult } from "../consult.js";
 import { offeredSkills } from "../learning/library.js";
 import { rankSkills } from "../learning/search.js";
+import { consult } from "../models/consult.js";
 import { SELECT_DESCRIPTION, SELECT_SYSTEM, selectRequest } from "../prompts/skills.js";
 import type { Work } from "./effect.js";
 

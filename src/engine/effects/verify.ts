@@ -5,7 +5,7 @@ import { attachCommand, planCommand } from "../../tools/shell/command.js";
 import type { Plan, ToolResult } from "../../tools/tool.js";
 import { NO_TURN, snapshot, takeTurn } from "../files.js";
 import { verifyFailed } from "../prompts/step.js";
-import { shellOf } from "../toolbox.js";
+import { shellOf } from "../tools/surroundings.js";
 import type { Work } from "./effect.js";
 
 const VERIFY_TIMEOUT_SECONDS = 600;

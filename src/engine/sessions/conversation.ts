@@ -3,9 +3,9 @@ import type { Said } from "../../events/agents.js";
 import { BUILTIN } from "../../harnesses/harness.js";
 import { answerOf } from "../../state/answer.js";
 import { clip } from "../../text.js";
-import { consult } from "../consult.js";
 import type { Work } from "../effects/effect.js";
 import { offeredSkills } from "../learning/library.js";
+import { consult } from "../models/consult.js";
 import {
   CONVERSATION_SUMMARY_SYSTEM,
   conversationSummaryRequest,

@@ -9,7 +9,7 @@ import { restore } from "../../workspace/restore.js";
 import { modeOf, Trees } from "../../workspace/tree.js";
 import { loadRun } from "../load.js";
 import type { Runtime } from "../runtime.js";
-import { storeFolder } from "../toolbox.js";
+import { storeFolder } from "../tools/surroundings.js";
 import { noSnapshot, workspaceOf } from "./changes.js";
 
 export interface CheckedOut {

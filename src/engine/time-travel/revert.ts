@@ -12,7 +12,7 @@ import { awaitTurn, TURN_WAIT_SECONDS } from "../../workspace/turns.js";
 import { undo } from "../../workspace/undo.js";
 import { asideFolder } from "../files.js";
 import type { Runtime } from "../runtime.js";
-import { storeFolder } from "../toolbox.js";
+import { storeFolder } from "../tools/surroundings.js";
 import { attribute } from "./attribution.js";
 import {
   describeChange,

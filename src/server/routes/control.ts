@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { newRunId } from "../../engine/input.js";
 import type { Run } from "../../engine/run.js";
-import { newRunId } from "../../engine/start.js";
 import { jsonObject } from "../../events/shapes.js";
 import { changeableOptions } from "../options.js";
 import { evolutionOf, expectAllowed, expectWithinRoots, forkFolder } from "../policy.js";

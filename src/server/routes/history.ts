@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { outputOf } from "../../engine/call-output.js";
 import { expectRun } from "../../engine/catalogue.js";
 import { loadRun } from "../../engine/load.js";
-import { sentRequest } from "../../engine/sent.js";
+import { sentRequest } from "../../engine/models/sent.js";
+import { outputOf } from "../../engine/tools/call-output.js";
 import { RefoldError } from "../../errors.js";
 import { definitionsOf } from "../../state/charts.js";
 import { type Route, route } from "../route.js";

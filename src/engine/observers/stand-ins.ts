@@ -1,7 +1,7 @@
 import type { ActorRefLike, AnyMachineSnapshot, AnyStateMachine, InspectionEvent } from "xstate";
-import type { RunEvent } from "../events/index.js";
-import type { RunState } from "../state/fold.js";
-import { addTokens, NO_TOKENS } from "../state/views/usage.js";
+import type { RunEvent } from "../../events/index.js";
+import type { RunState } from "../../state/fold.js";
+import { addTokens, NO_TOKENS } from "../../state/views/usage.js";
 
 export type Tell = (event: InspectionEvent) => void;
 

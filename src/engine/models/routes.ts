@@ -1,8 +1,8 @@
-import type { Route } from "../events/model.js";
-import type { Cooling } from "../models/cooldowns.js";
-import type { RunState } from "../state/fold.js";
-import { newRound, type Setback, sameRoute } from "../state/views/setbacks.js";
-import type { Runtime } from "./runtime.js";
+import type { Route } from "../../events/model.js";
+import type { Cooling } from "../../models/cooldowns.js";
+import type { RunState } from "../../state/fold.js";
+import { newRound, type Setback, sameRoute } from "../../state/views/setbacks.js";
+import type { Runtime } from "../runtime.js";
 
 /** Each has a default in the run's state. */
 export interface Choice {

@@ -1,13 +1,13 @@
-import type { Route } from "../events/model.js";
-import type { Cooling } from "../models/cooldowns.js";
-import { type ModelFailure, withAdvice } from "../models/model.js";
-import { DEFAULT_KEY } from "../models/router.js";
-import type { RunState } from "../state/fold.js";
-import { messagesToDrop } from "../state/request.js";
-import { sameRoute, withSetback } from "../state/views/setbacks.js";
-import type { Failure } from "../state/views/turn.js";
+import type { Route } from "../../events/model.js";
+import type { Cooling } from "../../models/cooldowns.js";
+import { type ModelFailure, withAdvice } from "../../models/model.js";
+import { DEFAULT_KEY } from "../../models/router.js";
+import type { RunState } from "../../state/fold.js";
+import { messagesToDrop } from "../../state/request.js";
+import { sameRoute, withSetback } from "../../state/views/setbacks.js";
+import type { Failure } from "../../state/views/turn.js";
+import type { Runtime } from "../runtime.js";
 import { firstRoute, nextRound, openRoutes } from "./routes.js";
-import type { Runtime } from "./runtime.js";
 
 const FIRST_BACKOFF_MS = 500;
 const LONGEST_BACKOFF_MS = 30_000;

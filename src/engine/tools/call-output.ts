@@ -1,7 +1,7 @@
-import { decode } from "../events/stored.js";
-import { readContent } from "../store/content.js";
-import { findEvent } from "../store/events.js";
-import type { Store } from "../store/store.js";
+import { decode } from "../../events/stored.js";
+import { readContent } from "../../store/content.js";
+import { findEvent } from "../../store/events.js";
+import type { Store } from "../../store/store.js";
 
 /** All that is kept of a finished call's output. */
 export async function outputOf(store: Store, id: string, call: string): Promise<string | undefined> {

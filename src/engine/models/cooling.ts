@@ -1,9 +1,9 @@
-import type { FailureKind, Route } from "../events/model.js";
-import type { Cooling } from "../models/cooldowns.js";
-import type { ModelFailure } from "../models/model.js";
-import type { RunState } from "../state/fold.js";
+import type { FailureKind, Route } from "../../events/model.js";
+import type { Cooling } from "../../models/cooldowns.js";
+import type { ModelFailure } from "../../models/model.js";
+import type { RunState } from "../../state/fold.js";
+import type { Runtime } from "../runtime.js";
 import { modelsOf, routesOf } from "./routes.js";
-import type { Runtime } from "./runtime.js";
 
 /** Failures that say something about the key, and not about the model or the server. */
 const COOLING_KINDS: FailureKind[] = ["rate_limit", "auth", "billing"];

@@ -1,20 +1,20 @@
 import { z } from "zod";
-import { analysisReport } from "../events/analysis.js";
-import type { ChosenSkill } from "../events/skills.js";
-import { chosen, skillNamed } from "../skills/skill.js";
-import type { RunState } from "../state/fold.js";
-import { finishTool } from "../tools/finish.js";
-import { jsonSchemaOf, ok, type Tool, toolOf } from "../tools/tool.js";
-import { offeredSkills } from "./learning/library.js";
-import { rankSkills } from "./learning/search.js";
-import { REPORT_DESCRIPTION } from "./prompts/analysis.js";
+import { analysisReport } from "../../events/analysis.js";
+import type { ChosenSkill } from "../../events/skills.js";
+import { chosen, skillNamed } from "../../skills/skill.js";
+import type { RunState } from "../../state/fold.js";
+import { finishTool } from "../../tools/finish.js";
+import { jsonSchemaOf, ok, type Tool, toolOf } from "../../tools/tool.js";
+import { offeredSkills } from "../learning/library.js";
+import { rankSkills } from "../learning/search.js";
+import { REPORT_DESCRIPTION } from "../prompts/analysis.js";
 import {
   NO_SKILL_FOUND,
   RETRIEVE_DESCRIPTION,
   skillInFull,
   skillsInBrief,
   skillsInFull,
-} from "./prompts/skills.js";
+} from "../prompts/skills.js";
 import type { ToolSite } from "./toolbox.js";
 
 const RETRIEVE_SKILL = "retrieve_skill";

@@ -1,27 +1,25 @@
-import { join } from "node:path";
-import { RefoldError } from "../errors.js";
-import { builtinToolName, type Settings } from "../events/settings.js";
-import type { RunState } from "../state/fold.js";
-import { ATTEMPT } from "../state/views/calls.js";
-import { customTool } from "../tools/define.js";
-import { listFilesTool, searchFilesTool } from "../tools/find-files.js";
-import { FINISH, finishTool, schemaFromJson } from "../tools/finish.js";
-import { READ_OUTPUT, readOutputTool } from "../tools/long-output.js";
-import { readFileTool } from "../tools/read-file.js";
-import type { Scope } from "../tools/scope.js";
-import type { Shell } from "../tools/shell/command.js";
-import { shellTool } from "../tools/shell/tool.js";
-import type { Tool } from "../tools/tool.js";
-import { editFileTool, writeFileTool } from "../tools/write-files.js";
-import { realPath } from "../workspace/paths.js";
-import { limitsOf } from "./agents/policy.js";
-import { SPAWN_AGENT, spawnAgentTool } from "./agents/spawning.js";
-import { attemptTool } from "./attempts/tool.js";
+import { RefoldError } from "../../errors.js";
+import { builtinToolName } from "../../events/settings.js";
+import type { RunState } from "../../state/fold.js";
+import { ATTEMPT } from "../../state/views/calls.js";
+import { customTool } from "../../tools/define.js";
+import { listFilesTool, searchFilesTool } from "../../tools/find-files.js";
+import { FINISH, finishTool, schemaFromJson } from "../../tools/finish.js";
+import { READ_OUTPUT, readOutputTool } from "../../tools/long-output.js";
+import { readFileTool } from "../../tools/read-file.js";
+import { shellTool } from "../../tools/shell/tool.js";
+import type { Tool } from "../../tools/tool.js";
+import { editFileTool, writeFileTool } from "../../tools/write-files.js";
+import { limitsOf } from "../agents/policy.js";
+import { SPAWN_AGENT, spawnAgentTool } from "../agents/spawning.js";
+import { attemptTool } from "../attempts/tool.js";
+import type { Journal } from "../journal.js";
+import { FINISH_DESCRIPTION } from "../prompts/step.js";
+import type { Runtime } from "../runtime.js";
 import { outputOf } from "./call-output.js";
-import type { Journal } from "./journal.js";
-import { FINISH_DESCRIPTION } from "./prompts/step.js";
-import type { Runtime } from "./runtime.js";
-import { SKILL_TOOLS } from "./skill-use.js";
+import { isPermitted } from "./names.js";
+import { SKILL_TOOLS } from "./skills.js";
+import { scopeOf, shellOf } from "./surroundings.js";
 
 /** A tool is made for a run. `journal` is there whenever the tool may actually be run. */
 export interface ToolSite {
@@ -53,32 +51,6 @@ const builtIn = (): Record<string, (site: ToolSite) => Tool> => ({
     );
   },
 });
-
-export const RESERVED_TOOL_NAMES = [
-  ...builtinToolName.options,
-  READ_OUTPUT,
-  FINISH,
-  ATTEMPT,
-  "retrieve_skill",
-  "report_analysis",
-  "find_tools",
-  "spawn_agent",
-];
-
-/** A last `*` in a rule matches any ending. */
-export function matchesAny(rules: readonly string[], tool: string): boolean {
-  return rules.some((rule) => (rule.endsWith("*") ? tool.startsWith(rule.slice(0, -1)) : tool === rule));
-}
-
-/** Whether the run's agent and sender may have this tool. */
-export function isPermitted(
-  { disableTools, onlyTools = [], withheldTools = [] }: Settings,
-  tool: string,
-): boolean {
-  return (
-    !disableTools && onlyTools.every((rules) => matchesAny(rules, tool)) && !matchesAny(withheldTools, tool)
-  );
-}
 
 /** The tools for work on the task, but for MCP's. The library grants nothing unasked: no workspace, no file or shell tools. */
 export function taskToolNames({ run: { settings } }: RunState): string[] {
@@ -146,33 +118,4 @@ export class Toolbox {
     if (tool) this.#made.set(name, tool);
     return tool;
   }
-}
-
-export function storeFolder({ store }: Runtime): string {
-  return realPath(store.backend.folder);
-}
-
-export function shellOf(runtime: Runtime, { run }: RunState): Shell {
-  return {
-    cwd: run.settings.workspace ?? "",
-    env: () => runtime.secrets.scrub(process.env),
-    sandbox: run.settings.sandbox
-      ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable: run.settings.skills }
-      : undefined,
-    spools: join(storeFolder(runtime), "spool", run.uid),
-  };
-}
-
-function scopeOf({ runtime, state }: ToolSite): Scope {
-  const root = state().run.settings.workspace;
-  if (root === undefined) throw new Error("File tools need a workspace.");
-  const readable = (): string[] => {
-    const { skills, phase } = state();
-    return phase.name === "phase2"
-      ? []
-      : [...skills.selected, ...skills.retrieved].flatMap((skill) =>
-          [skill.folder ?? [], skill.otherFolders ?? []].flat(),
-        );
-  };
-  return { root, hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable };
 }

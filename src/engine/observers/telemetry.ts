@@ -1,14 +1,14 @@
 import { createRequire } from "node:module";
 import type { Attributes, Context, Span } from "@opentelemetry/api";
-import { codeOf } from "../errors.js";
-import type { RunEvent } from "../events/index.js";
-import type { Tokens } from "../events/shapes.js";
-import { decode } from "../events/stored.js";
-import { packageVersion } from "../package.js";
-import { pending } from "../state/next.js";
-import { waitingFor } from "../state/waiting.js";
-import type { Journal } from "./journal.js";
-import type { Runtime } from "./runtime.js";
+import { codeOf } from "../../errors.js";
+import type { RunEvent } from "../../events/index.js";
+import type { Tokens } from "../../events/shapes.js";
+import { decode } from "../../events/stored.js";
+import { packageVersion } from "../../package.js";
+import { pending } from "../../state/next.js";
+import { waitingFor } from "../../state/waiting.js";
+import type { Journal } from "../journal.js";
+import type { Runtime } from "../runtime.js";
 
 type Api = typeof import("@opentelemetry/api");
 

@@ -1,16 +1,16 @@
 /** A run's files as of any event, read from its snapshots. Nothing here folds the log, so a long run costs no more. */
 import { isUtf8 } from "node:buffer";
-import { RefoldError } from "../errors.js";
-import { decode } from "../events/stored.js";
-import { noSuchEvent } from "../state/replay.js";
-import { expectContent } from "../store/content.js";
-import { lastSeq, readEvents } from "../store/events.js";
-import type { Store } from "../store/store.js";
-import { patchOf } from "../workspace/patch.js";
-import { Trees } from "../workspace/tree.js";
-import { expectRun } from "./catalogue.js";
-import { describeChange, type FileChange } from "./time-travel/changes.js";
-import { snapshotsNamedBy } from "./time-travel/history.js";
+import { RefoldError } from "../../errors.js";
+import { decode } from "../../events/stored.js";
+import { noSuchEvent } from "../../state/replay.js";
+import { expectContent } from "../../store/content.js";
+import { lastSeq, readEvents } from "../../store/events.js";
+import type { Store } from "../../store/store.js";
+import { patchOf } from "../../workspace/patch.js";
+import { Trees } from "../../workspace/tree.js";
+import { expectRun } from "../catalogue.js";
+import { describeChange, type FileChange } from "./changes.js";
+import { snapshotsNamedBy } from "./history.js";
 
 const LOOK_BACK_EVENTS = 100;
 const FILE_CHARS = 1_000_000;

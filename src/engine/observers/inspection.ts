@@ -1,7 +1,7 @@
 import { type InspectionEvent, type Observer, toObserver } from "xstate";
-import { messageOf } from "../errors.js";
-import type { RunEvent } from "../events/index.js";
-import type { RunState } from "../state/fold.js";
+import { messageOf } from "../../errors.js";
+import type { RunEvent } from "../../events/index.js";
+import type { RunState } from "../../state/fold.js";
 import { type Cast, type Tell, tellOf } from "./stand-ins.js";
 
 /** As XState's own `inspect` option. */

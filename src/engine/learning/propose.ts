@@ -1,13 +1,13 @@
-import { RefoldError } from "../errors.js";
-import type { Assignment, SkillRef } from "../events/analysis.js";
-import type { StoredVersion } from "../events/learning.js";
-import { currentSkills } from "../skills/current.js";
-import { refOf } from "../skills/ledger.js";
-import { versionOf } from "../skills/skill.js";
-import { clashes, parentsOf, readCandidate, versionAdded } from "./learning/candidate.js";
-import { expectSkill } from "./learning/catalogue.js";
-import { changeLedger, type Library } from "./learning/library.js";
-import type { Runtime } from "./runtime.js";
+import { RefoldError } from "../../errors.js";
+import type { Assignment, SkillRef } from "../../events/analysis.js";
+import type { StoredVersion } from "../../events/learning.js";
+import { currentSkills } from "../../skills/current.js";
+import { refOf } from "../../skills/ledger.js";
+import { versionOf } from "../../skills/skill.js";
+import type { Runtime } from "../runtime.js";
+import { clashes, parentsOf, readCandidate, versionAdded } from "./candidate.js";
+import { expectSkill } from "./catalogue.js";
+import { changeLedger, type Library } from "./library.js";
 
 export interface ProposedFix {
   name: string;

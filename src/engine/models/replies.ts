@@ -1,15 +1,15 @@
 import { z } from "zod";
-import { describeIssues, RefoldError } from "../errors.js";
-import type { EventData } from "../events/index.js";
-import type { ToolCall } from "../events/model.js";
-import { jsonObject, tokens } from "../events/shapes.js";
-import { LIMITS } from "../limits.js";
-import { ModelFailure, type ModelReply } from "../models/model.js";
-import { objectInText, readArguments } from "../models/structured.js";
-import { claimsCompletion, isBlank } from "../state/answer.js";
-import { callId } from "../state/views/calls.js";
-import type { Work } from "./effects/effect.js";
-import { CUT_OFF_FEEDBACK } from "./prompts/step.js";
+import { describeIssues, RefoldError } from "../../errors.js";
+import type { EventData } from "../../events/index.js";
+import type { ToolCall } from "../../events/model.js";
+import { jsonObject, tokens } from "../../events/shapes.js";
+import { LIMITS } from "../../limits.js";
+import { ModelFailure, type ModelReply } from "../../models/model.js";
+import { objectInText, readArguments } from "../../models/structured.js";
+import { claimsCompletion, isBlank } from "../../state/answer.js";
+import { callId } from "../../state/views/calls.js";
+import type { Work } from "../effects/effect.js";
+import { CUT_OFF_FEEDBACK } from "../prompts/step.js";
 import { openRoutes } from "./routes.js";
 
 /** A model object is the user's code, so what it returns is checked like any other input. */

@@ -1,11 +1,11 @@
-import { RefoldError } from "../errors.js";
-import type { Route } from "../events/model.js";
-import { wireRequest } from "../models/wire.js";
-import { noSuchEvent } from "../state/replay.js";
-import { requestOf } from "../state/request.js";
-import { lastSeq, readEvents } from "../store/events.js";
-import { loadRun } from "./load.js";
-import type { Runtime } from "./runtime.js";
+import { RefoldError } from "../../errors.js";
+import type { Route } from "../../events/model.js";
+import { wireRequest } from "../../models/wire.js";
+import { noSuchEvent } from "../../state/replay.js";
+import { requestOf } from "../../state/request.js";
+import { lastSeq, readEvents } from "../../store/events.js";
+import { loadRun } from "../load.js";
+import type { Runtime } from "../runtime.js";
 
 /**
  * The latest request up to event `at`: the HTTP body, or what a model object was handed. The messages

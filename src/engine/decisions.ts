@@ -1,0 +1,66 @@
+/** What a person's approval or denial makes of the calls that wait. */
+
+import { RefoldError } from "../errors.js";
+import type { Draft } from "../events/index.js";
+import type { RunState } from "../state/fold.js";
+import { pending } from "../state/next.js";
+import { isUndecided, type OpenCall, questionId } from "../state/views/calls.js";
+import { FALLBACK } from "../state/waiting.js";
+import type { Of } from "./requests.js";
+
+/** The ids that `approve` and `deny` can name now. */
+export function questionsOf(state: RunState): string[] {
+  if (pending(state).waitsFor === FALLBACK) return [FALLBACK];
+  return state.run.stop ? [] : state.calls.open.filter(isUndecided).map(questionId);
+}
+
+/** The calls that these ids name. A call's own id stands for whatever it asks now. */
+function asked(state: RunState, named: string[]): string[] {
+  const open = questionsOf(state);
+  const callOf = (id: string): OpenCall | undefined =>
+    state.calls.open.find((call) => call.id === id || questionId(call) === id);
+  const calls = named.map((id) => {
+    const call = callOf(id);
+    return call ? questionId(call) : id;
+  });
+  const stray = calls.find((call) => !open.includes(call));
+  if (calls.length > 0 && stray === undefined) return calls.map((id) => callOf(id)?.id ?? id);
+  const what =
+    stray === undefined ? "no decision" : `no decision on ${stray}; it may have been decided already`;
+  const others = open.length > 0 ? ` It waits for one on ${open.join(", ")}.` : "";
+  throw new RefoldError("not_waiting", `Run ${state.run.id} waits for ${what}.${others}`);
+}
+
+export function grantsFor(
+  state: RunState,
+  by: string,
+  covers: (tool: string, call: string) => boolean,
+): Draft[] {
+  return state.calls.open
+    .filter(
+      (call) =>
+        questionsOf(state).includes(questionId(call)) &&
+        (call.question === "approval" || call.question === "permission") &&
+        covers(call.name, call.id),
+    )
+    .map((call) => ({ type: "approval.granted", data: { call: call.id, by } }));
+}
+
+export function approve(state: RunState, { kind: _kind, calls: named, ...decision }: Of<"approve">): Draft[] {
+  const { by, always, result } = decision;
+  const calls = asked(state, named);
+  const granted = calls.map((call): Draft => ({ type: "approval.granted", data: { call, ...decision } }));
+  const clients = state.calls.open.filter((call) => calls.includes(call.id) && call.question === "client");
+  if (result === undefined ? clients.length > 0 : clients.length !== 1 || calls.length > 1) {
+    throw new RefoldError(
+      "invalid_input",
+      "A client tool's call, and no other, is answered with a result. Name the call, and give its result.",
+    );
+  }
+  const tools = state.calls.open.filter((call) => always && calls.includes(call.id)).map((call) => call.name);
+  return [...granted, ...grantsFor(state, by, (tool, call) => tools.includes(tool) && !calls.includes(call))];
+}
+
+export function deny(state: RunState, { calls, by, reason }: Of<"deny">): Draft[] {
+  return asked(state, calls).map((call) => ({ type: "approval.denied", data: { call, by, reason } }));
+}

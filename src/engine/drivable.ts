@@ -1,0 +1,55 @@
+import { RefoldError } from "../errors.js";
+import type { Settings } from "../events/settings.js";
+import type { RunState } from "../state/fold.js";
+import { hasEnded } from "../state/next.js";
+import { sandboxProblem } from "../tools/sandbox.js";
+import { isFolder } from "../workspace/paths.js";
+import type { Journal } from "./journal.js";
+import { expectServer } from "./models/servers.js";
+import type { Runtime } from "./runtime.js";
+
+/** Checks that this engine can drive the run, and records it if the run's server has moved. */
+export function adaptToEngine(runtime: Runtime, journal: Journal): void {
+  if (hasEnded(journal.state)) return;
+  const { settings } = journal.state.run;
+  checkDrivable(runtime, journal.state);
+  const { endpoint } = expectServer(runtime, settings);
+  if (endpoint && endpoint.url !== settings.endpoint?.url)
+    journal.record("settings.changed", { changes: { endpoint }, by: "engine" });
+}
+
+export function checkDrivable(runtime: Runtime, { run }: RunState): void {
+  const { tools, providers, workspace, harness } = run.settings;
+  // All that is left of a finalized run can do without them.
+  if (run.outcome || run.stop) return;
+  checkSandbox(run.settings);
+  const lacks = (code: string, what: string, advice: string): RefoldError =>
+    new RefoldError(code, `Run ${run.id} needs ${what}. ${advice} The run is unchanged.`);
+  const tool = tools.find((name) => !runtime.tools.has(name));
+  if (tool)
+    throw lacks(
+      "tool_missing",
+      `the tool ${tool}`,
+      "Resume it with the same tools, or with the --config that names them.",
+    );
+  const provider = providers.find((name) => !runtime.router.hasProvider(name));
+  if (provider)
+    throw lacks("model_missing", `the provider ${provider}`, "Resume it with the --config that defines it.");
+  if (harness !== undefined && !runtime.harnesses.has(harness)) {
+    throw lacks("harness_missing", `the harness ${harness}`, "Resume it with the --config that defines it.");
+  }
+  // On a shared store, a folder that is not here is rebuilt.
+  if (!runtime.store.backend.fleet && workspace !== undefined && !isFolder(workspace)) {
+    throw lacks(
+      "workspace_missing",
+      `its workspace, ${workspace}`,
+      "Put the folder back, or fork the run into another.",
+    );
+  }
+}
+
+/** Never run unconfined instead. */
+export function checkSandbox({ sandbox, harness }: Settings): void {
+  const problem = sandbox && (harness ? "an outside harness runs its own commands." : sandboxProblem());
+  if (problem) throw new RefoldError("sandbox_unavailable", `The sandbox cannot be had: ${problem}`);
+}

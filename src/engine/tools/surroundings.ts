@@ -1,0 +1,35 @@
+/** Where a run's commands and file tools may work, and what is kept from them. */
+
+import { join } from "node:path";
+import { foldersOf } from "../../skills/skill.js";
+import type { RunState } from "../../state/fold.js";
+import type { Scope } from "../../tools/scope.js";
+import type { Shell } from "../../tools/shell/command.js";
+import { realPath } from "../../workspace/paths.js";
+import type { Runtime } from "../runtime.js";
+import type { ToolSite } from "./toolbox.js";
+
+export function storeFolder({ store }: Runtime): string {
+  return realPath(store.backend.folder);
+}
+
+export function shellOf(runtime: Runtime, { run }: RunState): Shell {
+  return {
+    cwd: run.settings.workspace ?? "",
+    env: () => runtime.secrets.scrub(process.env),
+    sandbox: run.settings.sandbox
+      ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable: run.settings.skills }
+      : undefined,
+    spools: join(storeFolder(runtime), "spool", run.uid),
+  };
+}
+
+export function scopeOf({ runtime, state }: ToolSite): Scope {
+  const root = state().run.settings.workspace;
+  if (root === undefined) throw new Error("File tools need a workspace.");
+  const readable = (): string[] => {
+    const { skills, phase } = state();
+    return phase.name === "phase2" ? [] : [...skills.selected, ...skills.retrieved].flatMap(foldersOf);
+  };
+  return { root, hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable };
+}
