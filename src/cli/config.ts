@@ -1,40 +1,19 @@
-import { readFileSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { z } from "zod";
 import { projectRoot } from "../engine/project.js";
 import { describeIssues, messageOf, RefoldError } from "../errors.js";
-import { decodeText, isRecord } from "../text.js";
+import { isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
 import type { McpServer } from "../tools/mcp/config.js";
 import { CONFIG_FILE } from "../tools/scope.js";
 import { configSchema } from "./config-schema.js";
+import { readJsonFile } from "./json-file.js";
 
 /** With every path absolute. */
 export type Config = Omit<z.infer<typeof configSchema>, "$schema"> & { file?: string };
-
-export function readJsonFile(file: string, what: string): unknown {
-  let text: string;
-  try {
-    text = decodeText(readFileSync(file));
-  } catch (error) {
-    throw new RefoldError(
-      "invalid_input",
-      `The ${what} ${file} cannot be read (${messageOf(error)}). Check its path.`,
-    );
-  }
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    const position = Number(/position (\d+)/.exec(messageOf(error))?.[1]);
-    const line = Number.isNaN(position) ? "" : `, at line ${text.slice(0, position).split("\n").length}`;
-    throw new RefoldError(
-      "invalid_input",
-      `The ${what} ${file} is not valid JSON${line}: ${messageOf(error)}`,
-    );
-  }
-}
 
 /** Paths in the file are relative to the file. */
 export function loadConfig(named: string | undefined): Config {

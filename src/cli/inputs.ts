@@ -3,7 +3,7 @@ import { RefoldError } from "../errors.js";
 import type { Image } from "../events/agents.js";
 import { LIMITS } from "../limits.js";
 import { decodeText, isRecord } from "../text.js";
-import { readJsonFile } from "./config.js";
+import { readJsonFile } from "./json-file.js";
 
 /** By each format's first bytes, since a file's name can lie. */
 const IMAGE_TYPES: [RegExp, string][] = [

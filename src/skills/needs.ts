@@ -37,7 +37,8 @@ export function needsChecker(): (fields: Record<string, unknown>) => string | un
     ["any", "all", process.platform].includes(PLATFORMS[os.toLowerCase()] ?? os.toLowerCase());
 
   return (fields) => {
-    if (fields["disable-model-invocation"] === "true") return "it sets disable-model-invocation";
+    if (/^(true|yes|on)$/i.test(String(fields["disable-model-invocation"])))
+      return "it sets disable-model-invocation";
     for (const place of placesOf(fields)) {
       const requires = isRecord(place.requires) ? place.requires : {};
       const systems = listOf(place.os ?? place.platforms ?? requires.os);

@@ -13,7 +13,7 @@ test("bad input gets one clear message, exits 2, and changes nothing", async () 
   const { start, store, server } = await project({
     files: {
       "typo.json": '{"max_iterations": 3}',
-      "broken.json": '{\n"model": "m",\n}',
+      "broken.json": '{\n"model": "m"\n"yes": true}',
       "tools.json": '{"tools": "./none.mjs"}',
       "list.json": "[]",
     },

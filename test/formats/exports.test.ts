@@ -6,7 +6,9 @@ import { replayFile } from "../../src/engine/archive/read.js";
 import { exportLines } from "../../src/engine/archive/write.js";
 import { FORMAT_VERSION } from "../../src/events/index.js";
 import { CHARTS } from "../../src/state/charts.js";
+import { isRecord } from "../../src/text.js";
 import { done, sharedStore, testEngine } from "../support/engine.js";
+import { folder } from "../support/files.js";
 import { modelServer } from "../support/model-server.js";
 import { FIXTURES, goldenExports, resuming } from "./fixtures.js";
 
@@ -26,6 +28,16 @@ describe("a golden export", () => {
       expect(eventLines(lines)).toEqual(eventLines(linesIn(file)));
     },
   );
+
+  it("says that it was edited, once a tool has sorted its keys", async () => {
+    const sorted = (_key, value) =>
+      isRecord(value) ? Object.fromEntries(Object.entries(value).sort()) : value;
+    const lines = linesIn(goldenExports()[0].file).map(
+      (line) => line && JSON.stringify(JSON.parse(line, sorted)),
+    );
+    const file = join(folder({ "run.jsonl": lines.join("\n") }), "run.jsonl");
+    await expect(replayFile(file)).rejects.toThrow(/at event 1 .*has been edited.*sorts keys/s);
+  });
 
   it("exists for each state of a run, in today's format", () => {
     const events = goldenExports()

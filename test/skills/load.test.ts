@@ -116,6 +116,9 @@ test.each([
   ],
   ["metadata:\n  os: [plan9]", "it needs the system plan9"],
   ["disable-model-invocation: true", "it sets disable-model-invocation"],
+  ["disable-model-invocation: True", "it sets disable-model-invocation"],
+  ["disable-model-invocation: yes", "it sets disable-model-invocation"],
+  ["disable-model-invocation: False", undefined],
   ["platforms: [macos, linux]\nrequires:\n  anyBins: [no-such-program, sh]\n  env: PATH", undefined],
 ])("needs are checked: %j", (needs, unavailable) => {
   expect(load(withHead(`name: a\ndescription: D.\n${needs}`)).skills[0].unavailable).toBe(unavailable);

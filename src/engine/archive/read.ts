@@ -4,7 +4,7 @@ import type { z } from "zod";
 import { RefoldError } from "../../errors.js";
 import { refuseNewerFormat, type StoredEvent, sha256 } from "../../events/stored.js";
 import { LIMITS } from "../../limits.js";
-import { type Replayed, type ReplayOptions, replay } from "../../state/replay.js";
+import { DivergenceError, type Replayed, type ReplayOptions, replay } from "../../state/replay.js";
 import { decoderFor, isRecord, parseJson } from "../../text.js";
 import { CLOSING, CONTENT, closingLine, contentLine, eventLine, HEADER } from "./format.js";
 
@@ -141,7 +141,13 @@ export async function replayFile(file: string, options: ReplayOptions = {}): Pro
     );
   }
   // The fold comes first, since it can say which event is wrong.
-  const replayed = await replay(streamsIn(file), async (digest) => definitions.get(digest), options);
+  const replayed = await replay(streamsIn(file), async (digest) => definitions.get(digest), options).catch(
+    (error) => {
+      if (!intact && error instanceof DivergenceError)
+        error.message += `\n${file} has been edited since its export, if only by a tool that sorts keys. Export the run again.`;
+      throw error;
+    },
+  );
   if (!intact) throw badExport(file, EDITED);
   return replayed;
 }

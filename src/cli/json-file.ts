@@ -1,0 +1,38 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import type { ParseError } from "jsonc-parser";
+import { messageOf, RefoldError } from "../errors.js";
+import { decodeText, oneLine, parseJson } from "../text.js";
+
+/** Reads JSON that a person wrote, so comments and trailing commas are allowed. */
+export function readJsonFile(file: string, what: "config" | "output schema"): unknown {
+  const refuse = (problem: string): never => {
+    const message = `The ${what} ${file} ${problem}`;
+    throw what === "config"
+      ? new RefoldError("invalid_config", message)
+      : new RefoldError("invalid_input", message);
+  };
+  let text = "";
+  try {
+    text = decodeText(readFileSync(file));
+  } catch (error) {
+    refuse(`cannot be read (${messageOf(error)}). Check its path.`);
+  }
+  if (text.trim() === "") refuse("is empty. Write {} in it, at least.");
+  const strict = parseJson(text);
+  if (strict !== undefined) return strict;
+
+  // Every command reads the config, and few configs need this.
+  const jsonc: typeof import("jsonc-parser") = createRequire(import.meta.url)("jsonc-parser");
+  const errors: ParseError[] = [];
+  const value: unknown = jsonc.parse(text, errors, { allowTrailingComma: true });
+  const [first] = errors;
+  if (!first) return value;
+  const line = text.slice(0, first.offset).split(/\r\n?|\n/).length;
+  const problem = jsonc
+    .printParseErrorCode(first.error)
+    .replace(/\B[A-Z]/g, " $&")
+    .toLowerCase();
+  const found = oneLine(text.slice(first.offset, first.offset + first.length), 40);
+  return refuse(`is not valid JSON, at line ${line}: ${problem} at ${found || "the end"}`);
+}
