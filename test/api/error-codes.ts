@@ -8,7 +8,7 @@ const FIRST_ARGUMENT = /(?:new RefoldError|super|lacks|\.refusal)\(\s*"([a-z_]+)
 const VALUE = /\bcode(?::| =) ([^,;}\n]+)/g;
 
 /** Those that take the code as a parameter are in `FIRST_ARGUMENT`. A new one would hide its callers' codes. */
-const WRAPPERS = ["src/engine/settings.ts", "src/store/postgres/server.ts"];
+const WRAPPERS = /\b(lacks = |refusal)\(code\b/;
 
 /** Every error code that the source names, in order. */
 export function errorCodes() {
@@ -16,7 +16,7 @@ export function errorCodes() {
   for (const name of readdirSync(join(ROOT, "src"), { recursive: true })) {
     if (!name.endsWith(".ts")) continue;
     const source = readFileSync(join(ROOT, "src", name), "utf8");
-    if (/new RefoldError\(\s*code\b/.test(source) && !WRAPPERS.includes(`src/${name}`))
+    if (/new RefoldError\(\s*code\b/.test(source) && !WRAPPERS.test(source))
       throw new Error(`src/${name} wraps RefoldError. Add that function to test/api/error-codes.ts.`);
     for (const [, code] of source.matchAll(FIRST_ARGUMENT)) codes.add(code);
     for (const [, value] of source.matchAll(VALUE))

@@ -1,0 +1,153 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { configSchema } from "../../src/cli/config-schema.js";
+import { buildProgram } from "../../src/cli/program.js";
+import { ROUTES } from "../../src/server/routes/index.js";
+import { readFrontmatter } from "../../src/skills/frontmatter.js";
+import { lintText } from "../../src/skills/lint.js";
+import { needsChecker } from "../../src/skills/needs.js";
+import { parseJson } from "../../src/text.js";
+import { folder } from "../support/files.js";
+import { blocksIn, MANUAL, ROOT, read, withoutBlocks } from "./pages.js";
+
+const shellLines = () =>
+  blocksIn("sh", "ini").flatMap(({ page, code }) => code.split("\n").map((line) => ({ page, line })));
+const inlineCode = () =>
+  MANUAL.flatMap((page) =>
+    [...withoutBlocks(page).matchAll(/`([^`]+)`/g)].map(([, line]) => ({ page, line })),
+  );
+
+/** The words of a command, up to a comment, a redirection or the end of a `$(…)`. */
+function wordsOf(text) {
+  const words = text.match(/"[^"]*"|'[^']*'|[^\s)]+/g) ?? [];
+  const end = words.findIndex((word) => /^[#>&|]/.test(word));
+  return words.slice(0, end < 0 ? undefined : end).map((word) => word.replace(/^(["'])(.*)\1$/, "$2"));
+}
+
+/** What the real command line says against these words. No action runs. */
+function objectionTo(words) {
+  const disarm = (command) => {
+    command.configureOutput({ writeOut() {}, writeErr() {} });
+    if (command.commands.length === 0) command.action(() => {});
+    command.commands.forEach(disarm);
+    return command;
+  };
+  try {
+    // A word in capitals stands for a value.
+    disarm(buildProgram()).parse(
+      words.map((word) => word.replace(/^[A-Z]+…?$/, "1")),
+      { from: "user" },
+    );
+    return undefined;
+  } catch (error) {
+    return error.exitCode === 0 ? undefined : error;
+  }
+}
+
+test("every block is in a language that these tests check, or is plain output", () => {
+  const known = ["ts", "json", "sh", "ini", "text", "yaml", "mermaid", ""];
+  expect(blocksIn().filter(({ language }) => !known.includes(language))).toEqual([]);
+});
+
+test("the TypeScript examples compile strictly, and the whole programs among them run", () => {
+  expect(read("README.md")).toContain(read("docs/examples/refund.ts"));
+  const blocks = blocksIn("ts").map(({ page, code }, index) => ({
+    page,
+    name: `example${index}`,
+    isWhole: code.startsWith("import "),
+    code,
+  }));
+  const given = 'declare const engine: import("refold").Engine;\n';
+  const files = blocks.map(({ name, isWhole, code }) => [`${name}.mts`, isWhole ? code : given + code]);
+  const cwd = folder(Object.fromEntries(files));
+  mkdirSync(join(cwd, "node_modules"));
+  symlinkSync(ROOT, join(cwd, "node_modules/refold"));
+  for (const name of ["zod", "@types"])
+    symlinkSync(join(ROOT, "node_modules", name), join(cwd, "node_modules", name));
+  const run = (program, ...args) =>
+    execFileSync(program, args, { cwd, encoding: "utf8", env: { ...process.env, FORCE_COLOR: "0" } });
+
+  const strictly = ["--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node"];
+  run(join(ROOT, "node_modules/.bin/tsc"), ...strictly, ...files.map(([file]) => file));
+
+  // In one process, which saves seconds. The README's runs again at the end, on the store that it left.
+  const whole = blocks.filter(({ isWhole }) => isWhole);
+  const script = [...whole, whole[0]].map(
+    ({ page, name }, turn) => `console.log("${page}"); await import("./${name}.mjs?${turn}");`,
+  );
+  expect(
+    run(process.execPath, "--input-type=module", "--eval", script.join("\n")).trim().split("\n"),
+  ).toEqual([
+    ...["README.md", "success true"],
+    ...["docs/harnesses.md", "HELLO"],
+    ...["docs/machines.md"],
+    ...["docs/models.md", "Hello"],
+    ...["README.md", "success true"],
+  ]);
+});
+
+test("every JSON example is a valid config", () => {
+  const inline = inlineCode().filter(
+    ({ line }) => Object.keys(parseJson(line) ?? {})[0] in configSchema.shape,
+  );
+  const configs = [...blocksIn("json").map(({ page, code }) => ({ page, line: code })), ...inline];
+  for (const { page, line } of configs)
+    expect([page, configSchema.safeParse(JSON.parse(line)).error?.issues]).toEqual([page, undefined]);
+});
+
+test("every command in a block is one that the command line takes", () => {
+  const commands = shellLines().flatMap(({ page, line }) => {
+    const [, rest] = /"refold ([^"]*)"/.exec(line) ?? /^(?:[^#]*?[ (/])??refold ([a-z-].*)/.exec(line) ?? [];
+    return rest ? [{ page, rest, objection: objectionTo(wordsOf(rest))?.message }] : [];
+  });
+  expect(commands.length).toBeGreaterThan(30);
+  expect(commands.filter(({ objection }) => objection)).toEqual([]);
+});
+
+test("a command in a sentence may leave out arguments, and names no unknown command or flag", () => {
+  const names = buildProgram().commands.map((command) => command.name());
+  const commands = inlineCode().flatMap(({ page, line }) => {
+    const words = wordsOf(line.replace(/\[[^\]]*\]/g, "").replace(/^refold (?=[a-z])/, "refold:"));
+    const [first = "", ...rest] = words;
+    if (!first.startsWith("refold:") && !(names.includes(first) && /^([A-Z]+$|--)/.test(rest.at(-1) ?? "")))
+      return [];
+    return [{ page, line, code: objectionTo([first.replace("refold:", ""), ...rest])?.code ?? "" }];
+  });
+  expect(commands.length).toBeGreaterThan(50);
+  expect(commands.filter(({ code }) => /unknown|invalid|excess/i.test(code))).toEqual([]);
+});
+
+test("every npm script that the manual names exists", () => {
+  const named = MANUAL.flatMap((page) =>
+    [...read(page).matchAll(/npm run (?:-s )?([\w:]+)/g)].map(([, name]) => name),
+  );
+  const { scripts } = JSON.parse(read("package.json"));
+  expect(named).toContain("simulate");
+  expect(named.filter((name) => !(name in scripts))).toEqual([]);
+});
+
+test("every HTTP example has a route, which takes its body", () => {
+  const calls = shellLines().filter(({ line }) => line.startsWith("api /"));
+  expect(calls.length).toBeGreaterThan(0);
+  for (const { line } of calls) {
+    const [, path, , body] = wordsOf(line);
+    const route = ROUTES.find(
+      (one) =>
+        one.method === (body ? "post" : "get") &&
+        new RegExp(`^${one.path.replace(/\{\w+\}/, "[^/]+")}$`).test(`/v1${path}`),
+    );
+    expect([line, route?.input.safeParse(JSON.parse(body ?? "{}")).success]).toEqual([line, true]);
+  }
+});
+
+test("the example of a skill passes the lint, and that of its needs is understood", () => {
+  const [skill, needs] = blocksIn("text", "yaml").filter(({ page }) => page === "docs/skills.md");
+  expect(lintText(skill.code, "release-notes")).toEqual([]);
+  const { fields, warnings } = readFrontmatter(needs.code);
+  expect([warnings, needsChecker()(fields)]).toEqual([
+    [],
+    expect.stringMatching(/^it needs the (program|variable)/),
+  ]);
+});
