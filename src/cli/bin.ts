@@ -1,9 +1,5 @@
 #!/usr/bin/env node
-import { setFlagsFromString } from "node:v8";
 import { main } from "./program.js";
-
-// V8 would optimise much of PostgreSQL's start-up code, which runs once. This leaves that to code that stays hot.
-setFlagsFromString("--wasm-tiering-budget=100000000");
 
 // A reader that has seen enough, such as `head`, is no error. A run goes on without its audience.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});

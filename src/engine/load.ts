@@ -5,7 +5,7 @@ import { emptyState, fold, type RunState } from "../state/fold.js";
 import { chartsOf, noSuchEvent } from "../state/replay.js";
 import { readCheckpoint } from "../store/checkpoints.js";
 import { readContent } from "../store/content.js";
-import { readEvent, readPages } from "../store/events.js";
+import { readEvent, readLatest, readPages } from "../store/events.js";
 import type { Store } from "../store/store.js";
 
 export interface Loaded {
@@ -41,7 +41,11 @@ export async function loadRun(store: Store, id: string, at?: number): Promise<Lo
   const latest = await readCheckpoint(store, id);
   const checkpoint = latest && latest.seq <= (at ?? latest.seq) ? latest : undefined;
 
-  let state = checkpoint ? thaw(checkpoint.json, charts) : emptyState(charts);
+  let state = checkpoint
+    ? await thaw(checkpoint.json, charts, (count) =>
+        readLatest(store, id, "tool.finished", checkpoint.seq, count),
+      )
+    : emptyState(charts);
   let hash = checkpoint?.hash ?? "";
   for await (const page of readPages(store, id, { after: state.seq, through: at })) {
     for (const stored of page) {

@@ -2,6 +2,7 @@ import type { RunEvent } from "../events/index.js";
 import { decode } from "../events/stored.js";
 import type { RunState } from "../state/fold.js";
 import { CallList, type RunResult, resultOf } from "../state/result.js";
+import type { Notice } from "../store/backend.js";
 import { lastSeq, readEvents, readPages } from "../store/events.js";
 import { readRun } from "../store/runs.js";
 import type { Store } from "../store/store.js";
@@ -37,6 +38,13 @@ export interface Run<Output = unknown> {
 
 /** How soon the death of another process's driver is noticed. */
 const POLL_MS = 250;
+/** A driver in this process tells of all that it does. */
+const OWN_POLL_MS = 5000;
+
+function mayBeRest(notice: Notice): boolean {
+  if (notice.kind !== "appended") return notice.kind === "released";
+  return notice.events?.some(({ type }) => type === "approval.requested") ?? false;
+}
 
 export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): Run<Output> {
   const { store } = runtime;
@@ -75,9 +83,9 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
     events,
     show,
     async result() {
-      const watch = new Watch(store, ({ kind, stream }) => kind === "released" && stream === id);
+      const watch = new Watch(store, (notice) => notice.stream === id && mayBeRest(notice));
       try {
-        while (await isGoing()) await watch.next(POLL_MS);
+        while (await isGoing()) await watch.next(runtime.drivers.shiftOf(id) ? OWN_POLL_MS : POLL_MS);
         await rethrow();
       } finally {
         watch.stop();

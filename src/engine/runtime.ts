@@ -118,7 +118,7 @@ export async function createRuntime(options: EngineOptions, internals: Internals
     store,
     clock: internals.clock ?? systemClock,
     charts: internals.charts ?? CHARTS,
-    checkpointEvery: internals.checkpointEvery ?? { working: 500, resting: 100 },
+    checkpointEvery: internals.checkpointEvery ?? { working: 250, resting: 50 },
     drivers: new Drivers(() => runtime),
     router: new Router({ objects, providers, endpoint, keys }),
     cooldowns: new Cooldowns(store),

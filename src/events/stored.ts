@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { z } from "zod";
 import { describeIssues, RefoldError } from "../errors.js";
 import { type Draft, EVENTS, type EventType, FORMAT_VERSION, type RunEvent } from "./index.js";
 
@@ -31,6 +32,14 @@ export function refuseNewerFormat(format: unknown, what: string): void {
   }
 }
 
+const compiled = new Map<string, z.ZodType>();
+
+function schemaOf(type: EventType): z.ZodType {
+  const schema = compiled.get(type) ?? z.compile(EVENTS[type].data);
+  compiled.set(type, schema);
+  return schema;
+}
+
 /** Live runs and replays both pass through here, so both fold the same values. */
 export function parseDraft(type: string, json: string): Draft {
   if (!Object.hasOwn(EVENTS, type)) {
@@ -38,7 +47,7 @@ export function parseDraft(type: string, json: string): Draft {
   }
   const data = JSON.parse(json);
   if (type === "run.started") refuseNewerFormat(data?.format, "The run");
-  const parsed = EVENTS[type as EventType].data.safeParse(data);
+  const parsed = schemaOf(type as EventType).safeParse(data);
   if (!parsed.success) {
     throw new RefoldError("invalid_event", `A ${type} event is malformed: ${describeIssues(parsed.error)}`);
   }

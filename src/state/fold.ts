@@ -2,7 +2,7 @@ import { RefoldError } from "../errors.js";
 import { type Draft, EVENTS } from "../events/index.js";
 import type { Signal } from "../events/signal.js";
 import type { Charts } from "./charts.js";
-import type { Placed } from "./projection.js";
+import type { Apply, Placed } from "./projection.js";
 import { initialOf, metaOf, move, type Stack, statesOf } from "./stack.js";
 import { VIEWS, type Views } from "./views/index.js";
 
@@ -24,6 +24,13 @@ export interface Folded {
 
 const viewNames = Object.keys(VIEWS) as (keyof Views)[];
 
+/** For each type of event, the views that it bears on. */
+const CASES = new Map<string, { name: keyof Views; apply: Apply<never> }[]>();
+for (const name of viewNames) {
+  for (const [type, apply] of Object.entries(VIEWS[name].on))
+    CASES.set(type, [...(CASES.get(type) ?? []), { name, apply: apply as Apply<never> }]);
+}
+
 export function emptyState(charts: Charts): RunState {
   const views = Object.fromEntries(viewNames.map((name) => [name, VIEWS[name].initial])) as Views;
   return { ...views, charts, stack: [initialOf(charts, "run")], seq: 0, at: 0, drivenMs: 0 };
@@ -42,9 +49,8 @@ export function fold(before: RunState, event: Placed): Folded {
   }
 
   const state: RunState = { ...before, stack: moved.stack, seq: event.seq, at: event.at, drivenMs };
-  for (const name of viewNames) {
-    state[name] = VIEWS[name].apply(before[name] as never, event, before) as never;
-  }
+  for (const { name, apply } of CASES.get(event.type) ?? [])
+    state[name] = apply(before[name] as never, event, before);
   return { state, states: moved.states };
 }
 

@@ -44,12 +44,23 @@ export function metaOf(snapshot: AnyMachineSnapshot | undefined): StateMeta {
 }
 
 export function statesOf(stack: Stack): Record<string, string> {
-  return Object.fromEntries(stack.map((snapshot) => [snapshot.machine.id, snapshot.value]));
+  const states: Record<string, string> = {};
+  for (const { machine, value } of stack) states[machine.id] = value;
+  return states;
 }
 
+/** Where XState took each transition that has no action. It need not be asked twice. */
+const arrivals = new WeakMap<object, AnyMachineSnapshot>();
+
 function step(snapshot: AnyMachineSnapshot, signal: Signal): AnyMachineSnapshot | undefined {
-  if (snapshot.status !== "active" || !snapshot.can(signal)) return undefined;
-  return snapshot.machine.transition(snapshot, signal, inert);
+  const { machine, status, context } = snapshot;
+  const transition = status === "active" ? machine.getTransitionData(snapshot, signal)[0] : undefined;
+  if (!transition || !(transition.target || transition.actions.length > 0)) return undefined;
+  const arrival = arrivals.get(transition);
+  if (arrival) return { ...arrival, context };
+  const next = machine.transition(snapshot, signal, inert);
+  if (transition.actions.length === 0 && next.context === context) arrivals.set(transition, next);
+  return next;
 }
 
 /** Offers the signal to every active machine. Undefined: none of them accepts it. */

@@ -1,5 +1,6 @@
 import type { StoredEvent } from "../events/stored.js";
 import { type Row, type Statement, sql } from "./backend.js";
+import { packState, unpackState } from "./state-column.js";
 import type { Store } from "./store.js";
 
 const ROWS_PER_INSERT = 8;
@@ -26,7 +27,13 @@ export function insertEvents(events: StoredEvent[], after: string): Statement[] 
     const rows = events.slice(start, start + ROWS_PER_INSERT);
     const { stream, seq } = rows[0] as StoredEvent;
     inserts[rows.length] ??= insertText(rows.length);
-    const values = rows.flatMap(({ at, type, state, data, hash }) => [at, type, state, data, hash]);
+    const values = rows.flatMap(({ at, type, state, data, hash }) => [
+      at,
+      type,
+      packState(state),
+      data,
+      hash,
+    ]);
     statements.push(
       sql(inserts[rows.length] as string, stream, seq, events[start - 1]?.hash ?? after, ...values),
     );
@@ -69,6 +76,18 @@ export async function readEvent(store: Store, stream: string, seq: number): Prom
   return row && toEvent(stream, row);
 }
 
+/** The last `count` events of a type, up to and with event `through`. Newest first. */
+export async function readLatest(
+  store: Store,
+  stream: string,
+  type: string,
+  through: number,
+  count: number,
+): Promise<StoredEvent[]> {
+  const text = `SELECT ${COLUMNS} FROM events WHERE stream = $1 AND type = $2 AND seq <= $3 ORDER BY seq DESC LIMIT $4`;
+  return (await store.query(sql(text, stream, type, through, count))).map((row) => toEvent(stream, row));
+}
+
 /** The latest event of a type whose data starts with the given JSON text. */
 export async function findEvent(
   store: Store,
@@ -106,5 +125,5 @@ export function deleteStream(stream: string): Statement[] {
 
 function toEvent(stream: string, row: Row): StoredEvent {
   const [seq, at, type, state, data, hash] = row as [string, string, string, string, string, string];
-  return { stream, seq: Number(seq), at: Number(at), type, state, data, hash };
+  return { stream, seq: Number(seq), at: Number(at), type, state: unpackState(state), data, hash };
 }

@@ -77,7 +77,7 @@ test("a checkpoint gives the same state as the whole fold, is checked by replay,
   expect(viaCheckpoint.checkpointSeq).toBeGreaterThanOrEqual(500);
 
   await store.query(
-    saveCheckpoint(run.id, { ...checkpoint, json: checkpoint.json.replace("costs 3", "costs 4") }),
+    saveCheckpoint(run.id, { ...checkpoint, json: checkpoint.json.replace('{"n":3}', '{"n":4}') }),
   );
   await expect(engine.replay(run.id)).rejects.toThrow(/checkpoint \(transcript\)/);
 
@@ -86,6 +86,7 @@ test("a checkpoint gives the same state as the whole fold, is checked by replay,
     const folded = await loadRun(store, run.id);
     expect(folded.checkpointSeq).toBe(0);
     expect(JSON.parse(freeze(folded.state))).toEqual(JSON.parse(freeze(viaCheckpoint.state)));
+    expect(folded.state.transcript).toEqual(viaCheckpoint.state.transcript);
   }
 });
 

@@ -1,4 +1,4 @@
-import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from "xstate";
+import type { AnyStateNode, AnyTransitionDefinition } from "xstate";
 import { CHARTS } from "../../src/state/charts.js";
 import { replace } from "./host.js";
 
@@ -18,11 +18,12 @@ export const TRANSITIONS = [...NAMES.values()];
 
 /** Adds to `taken` each transition that a machine takes while `folding` runs. */
 export async function noting<T>(taken: Set<string>, folding: () => Promise<T>) {
-  const watched = (machine: AnyStateMachine) => (real) => (snapshot, event, scope) => {
-    for (const transition of machine.getTransitionData(snapshot, event)) taken.add(NAMES.get(transition));
-    return real(snapshot, event, scope);
+  const watched = (real) => (snapshot, event) => {
+    const chosen = real(snapshot, event);
+    for (const transition of chosen) taken.add(NAMES.get(transition));
+    return chosen;
   };
-  const undo = Object.values(CHARTS).map((machine) => replace(machine, "transition", watched(machine)));
+  const undo = Object.values(CHARTS).map((machine) => replace(machine, "getTransitionData", watched));
   try {
     return await folding();
   } finally {

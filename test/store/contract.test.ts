@@ -45,6 +45,22 @@ function contract(newLocation) {
     expect((await findEvent(other, "exact", "test.noted", '{"value":"汉'))?.seq).toBe(4);
   });
 
+  test("returns the machines' states as the text that was hashed, whatever their form", async () => {
+    const states = [
+      { run: "phase1" },
+      { run: "phase1", step: "thinking" },
+      { run: "phase1", step: "thinking", "model-call": "attempting" },
+      { run: "phase1", "model-call": "attempting" },
+      { step: "thinking", run: "phase1" },
+      { run: "two words" },
+      { run: "phase1", own: "idle" },
+    ];
+    const commit = commitOf("states", states);
+    commit.events = commit.events.map((event, at) => ({ ...event, state: JSON.stringify(states[at]) }));
+    await store.append(commit);
+    expect(await storedEvents(other, "states")).toEqual(commit.events);
+  });
+
   test("lets one of two writers have a seq, and stores nothing of the other's commit", async () => {
     const first = commitOf("race", [0]);
     await store.append(first);

@@ -2,7 +2,7 @@ import type { EventData } from "../../events/index.js";
 import type { ToolCall } from "../../events/model.js";
 import type { Question } from "../../events/step.js";
 import { sha256 } from "../../events/stored.js";
-import { type Projection, projection } from "../projection.js";
+import { type Copy, type Projection, projection } from "../projection.js";
 
 /** A call of the last reply that has no result yet. */
 export interface OpenCall extends ToolCall {
@@ -44,7 +44,11 @@ function fingerprint(call: ToolCall, output: string): string {
 
 /** How often this call has lately had this result, counting this time. */
 export function repeatsOf(view: CallsView, call: ToolCall, output: string): number {
-  return view.recent.split(fingerprint(call, output)).length;
+  return timesWith(view, fingerprint(call, output));
+}
+
+function timesWith({ recent }: CallsView, mark: string): number {
+  return recent.split(mark).length;
 }
 
 /** Nine alphanumerics, which even the strictest server takes as a call's id. */
@@ -62,9 +66,8 @@ export function isUndecided(call: OpenCall): boolean {
   return call.question !== undefined && call.decision === undefined;
 }
 
-function change(view: CallsView, id: string, changes: Partial<OpenCall>): void {
-  const call = view.open.find((open) => open.id === id);
-  if (call) Object.assign(call, changes);
+function change(view: Copy<CallsView>, id: string, changes: Partial<OpenCall>): void {
+  view.open = view.open.map((call) => (call.id === id ? { ...call, ...changes } : call));
 }
 
 const initial: CallsView = { count: 0, open: [], alwaysAllowed: [], recent: "", repeats: 0 };
@@ -107,7 +110,7 @@ export const calls: Projection<CallsView> = projection(initial, {
     if (!call) return;
     const mark = fingerprint(call, data.output);
     view.open = before.open.filter((open) => open !== call);
-    view.repeats = Math.max(before.repeats, before.recent.split(mark).length);
+    view.repeats = Math.max(before.repeats, timesWith(before, mark));
     view.recent = (before.recent + mark).slice(-REMEMBERED_CALLS * FINGERPRINT_CHARS);
   },
   "run.forked": (view) => {

@@ -78,7 +78,10 @@ export const phase: Projection<PhaseView> = projection(initial, {
   "tool.finished": (view, { data }) => {
     if (view.attempt && data.outcome === "ok") view.answer = answerOf(data.output);
     else if (view.attempt)
-      view.attempt.failure = { code: data.errorType ?? data.outcome, message: data.output };
+      view.attempt = {
+        ...view.attempt,
+        failure: { code: data.errorType ?? data.outcome, message: data.output },
+      };
     if (data.value !== undefined) view.output = data.value;
     if (data.fatal) view.problem = { code: "fatal_tool_error", message: `${data.tool}: ${data.output}` };
   },

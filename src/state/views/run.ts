@@ -3,7 +3,7 @@ import type { PhaseName } from "../../events/run.js";
 import { DEFAULTS, type Settings } from "../../events/settings.js";
 import type { EndStatus, Problem } from "../../events/shapes.js";
 import { clip } from "../../text.js";
-import { type Projection, projection } from "../projection.js";
+import { type Copy, type Projection, projection } from "../projection.js";
 
 export interface PhaseReport {
   name: PhaseName;
@@ -50,9 +50,10 @@ const initial: RunView = {
   outcome: null,
 };
 
-function countStep(view: RunView): void {
+function countStep(view: Copy<RunView>): void {
   const current = view.phases.at(-1);
-  if (current?.status === "running") current.steps += 1;
+  if (current?.status === "running")
+    view.phases = view.phases.with(-1, { ...current, steps: current.steps + 1 });
 }
 
 export const run: Projection<RunView> = projection(initial, {

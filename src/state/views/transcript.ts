@@ -1,9 +1,10 @@
 import type { Image, Said } from "../../events/agents.js";
+import type { EventData } from "../../events/index.js";
 import type { ToolCall } from "../../events/model.js";
 import type { ToolSpec } from "../../events/shapes.js";
 import { sha256 } from "../../events/stored.js";
 import { isBlank } from "../answer.js";
-import { type Projection, projection } from "../projection.js";
+import { type Copy, type Projection, projection } from "../projection.js";
 import { ATTEMPT } from "./calls.js";
 
 /** A message as the model sees it, before it takes any provider's form. */
@@ -72,8 +73,13 @@ function fromUser(content: string): Message {
   return { role: "user", content };
 }
 
-function add(view: Transcript, message: Message): void {
-  view.window.push(message);
+export function fromResult({ call, tool, output, warning, images }: EventData<"tool.finished">): Message {
+  const content = warning ? `${output}\n\n${warning}` : output;
+  return { role: "tool", callId: call, name: tool, content, ...(images && { images }) };
+}
+
+function add(view: Copy<Transcript>, message: Message): void {
+  view.window = [...view.window, message];
   view.chain = extend(view.chain, message);
 }
 
@@ -82,13 +88,13 @@ export function waitingMessages({ later, unread }: Transcript): Message[] {
   return [...later, ...unread.map(fromUser)];
 }
 
-function read(view: Transcript, before: Transcript): void {
+function read(view: Copy<Transcript>, before: Transcript): void {
   const waiting = waitingMessages(before);
   for (const message of waiting) add(view, message);
   if (waiting.length > 0) Object.assign(view, { later: [], unread: [] });
 }
 
-function measureHead(view: Transcript): void {
+function measureHead(view: Copy<Transcript>): void {
   view.head = view.opening.reduce(
     extend,
     extend(NOTHING, [view.system, view.tools, view.summary, view.unsummarized]),
@@ -165,16 +171,7 @@ export const transcript: Projection<Transcript> = projection(initial, {
     view.laterSystem = null;
     measureHead(view);
   },
-  "tool.finished": (view, { data }) => {
-    const content = data.warning ? `${data.output}\n\n${data.warning}` : data.output;
-    add(view, {
-      role: "tool",
-      callId: data.call,
-      name: data.tool,
-      content,
-      ...(data.images && { images: data.images }),
-    });
-  },
+  "tool.finished": (view, { data }) => add(view, fromResult(data)),
   "verification.finished": (view, { data }) => {
     if (!data.passed) add(view, { role: "user", content: data.output, internal: true });
   },

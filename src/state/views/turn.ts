@@ -1,7 +1,7 @@
 import type { EventData } from "../../events/index.js";
 import type { Route } from "../../events/model.js";
 import type { RunState } from "../fold.js";
-import { type Projection, projection } from "../projection.js";
+import { type Copy, type Projection, projection } from "../projection.js";
 import { newRound, type Setback, sameRoute, stillBinding, withSetback } from "./setbacks.js";
 
 export type Failure = EventData<"model.failed">;
@@ -34,7 +34,7 @@ const initial: TurnView = {
   servedBy: {},
 };
 
-function startOver(view: TurnView, { at }: { at: number }, { turn }: RunState): void {
+function startOver(view: Copy<TurnView>, { at }: { at: number }, { turn }: RunState): void {
   if (turn.failures.length > 0) view.failures = [];
   if (turn.setbacks.length > 0) view.setbacks = stillBinding(turn.setbacks, at);
 }
@@ -55,7 +55,7 @@ export const turn: Projection<TurnView> = projection(initial, {
     const { route, setbacks } = before.turn;
     view.hasHadReply = true;
     if (!outcome) view.repliedModel = model;
-    if (settings.endpoint) view.servedBy[model] = settings.endpoint.url;
+    if (settings.endpoint) view.servedBy = { ...view.servedBy, [model]: settings.endpoint.url };
     startOver(view, event, before);
     if (route && setbacks.length > 0) view.setbacks = view.setbacks.filter((old) => !sameRoute(old, route));
   },

@@ -1,6 +1,6 @@
 import type { Tokens } from "../../events/shapes.js";
 import type { RunState } from "../fold.js";
-import { type Projection, projection } from "../projection.js";
+import { type Copy, type Projection, projection } from "../projection.js";
 
 export interface TokenCount extends Required<Tokens> {
   /** Replies that came with no usage. Their tokens are unknown, and missing from the counts. */
@@ -47,7 +47,7 @@ export function estimateTokens(chars: number): number {
 }
 
 function spend(
-  { rows }: UsageView,
+  view: Copy<UsageView>,
   before: RunState,
   stage: string,
   {
@@ -56,16 +56,17 @@ function spend(
   }: { model: string; usage?: Tokens & Partial<TokenCount> },
 ): void {
   const afterOutcome = before.run.outcome !== null;
-  const earlier = before.usage.rows;
-  const index = earlier.findIndex(
+  const { rows } = view;
+  const index = rows.findIndex(
     (row) => row.model === model && row.stage === stage && row.afterOutcome === afterOutcome,
   );
-  const sum = addTokens(earlier[index] ?? NO_TOKENS, usage);
-  rows[index < 0 ? rows.length : index] = { model, stage, afterOutcome, ...sum };
+  const sum = addTokens(rows[index] ?? NO_TOKENS, usage);
+  const row = { model, stage, afterOutcome, ...sum };
+  view.rows = index < 0 ? [...rows, row] : rows.with(index, row);
 }
 
-function guess(view: UsageView, before: RunState, model: string, more: Tokens): void {
-  view.guessed[model] = addTokens({ ...NO_TOKENS, ...before.usage.guessed[model] }, more);
+function guess(view: Copy<UsageView>, model: string, more: Tokens): void {
+  view.guessed = { ...view.guessed, [model]: addTokens({ ...NO_TOKENS, ...view.guessed[model] }, more) };
 }
 
 function stageOf({ phase }: RunState): string {
@@ -79,7 +80,7 @@ export const usage: Projection<UsageView> = projection<UsageView>(
       spend(view, before, stageOf(before), data);
       if (data.usage || before.run.outcome) return;
       const { head, chain } = before.transcript;
-      guess(view, before, data.model, {
+      guess(view, data.model, {
         inputTokens: estimateTokens(head.chars + chain.chars),
         outputTokens: estimateTokens(data.text.length + JSON.stringify(data.calls).length),
       });
@@ -95,7 +96,7 @@ export const usage: Projection<UsageView> = projection<UsageView>(
     "child.finished": (view, { data: { spent } }, before) => {
       for (const [model, usage] of Object.entries(spent?.reported ?? {}))
         spend(view, before, SUBAGENTS, { model, usage });
-      for (const [model, tokens] of Object.entries(spent?.guessed ?? {})) guess(view, before, model, tokens);
+      for (const [model, tokens] of Object.entries(spent?.guessed ?? {})) guess(view, model, tokens);
     },
     "model.consulted": (view, { data }, before) => {
       if (data.usage || data.error === undefined) spend(view, before, data.purpose, data);

@@ -1,13 +1,12 @@
-import { PGlite, protocol } from "@electric-sql/pglite";
+import { PGlite } from "@electric-sql/pglite";
 import { messageOf } from "../../errors.js";
 import type { Row, Statement } from "../backend.js";
 import { isDamage } from "../troubles.js";
 import { SeededFS, SyncingFS } from "./filesystems.js";
 import { Housekeeping } from "./housekeeping.js";
 import { readTemplate } from "./template.js";
-import { DatabaseError, endsReady, readResults } from "./wire.js";
-
-const { serialize } = protocol;
+import { postgresModule } from "./wasm.js";
+import { DatabaseError, endsReady, Messages, readResults } from "./wire.js";
 
 const SETTINGS = [
   "fsync=on",
@@ -33,7 +32,7 @@ export class Database {
   readonly #pglite: PGlite;
   readonly #disk: SyncingFS | undefined;
   readonly #prepared = new Map<string, string>();
-  readonly #housekeeping = new Housekeeping((command) => this.#send(serialize.query(command))[0] ?? []);
+  readonly #housekeeping = new Housekeeping((command) => this.#send(new Messages().query(command))[0] ?? []);
   #names = 0;
   #hasMetDamage = false;
   /** Set once PostgreSQL has panicked. Only a fresh instance, which recovers, can go on. */
@@ -62,7 +61,7 @@ export class Database {
     const defaults = PGlite.defaultStartParams.filter((flag) => flag !== "-F");
     const startParams = [...defaults, ...SETTINGS.flatMap((setting) => ["-c", setting])];
     try {
-      const pglite = new RawPGlite({ fs, startParams, onStderr });
+      const pglite = new RawPGlite({ fs, startParams, onStderr, pgliteWasmModule: postgresModule() });
       await keepingExitCode(() => pglite.waitReady);
       if (complaint) throw new Error(complaint);
       return new Database(pglite, () => complaint);
@@ -79,18 +78,17 @@ export class Database {
 
   run(statements: Statement[]): Row[][] {
     const fresh = new Map<string, string>();
-    const messages: Uint8Array[] = [];
+    const messages = new Messages();
     for (const { text, values = [] } of statements) {
       let name = this.#prepared.get(text) ?? fresh.get(text);
       if (name === undefined) {
         name = `s${this.#names++}`;
         fresh.set(text, name);
-        messages.push(serialize.parse({ name, text }));
+        messages.parse(name, text);
       }
-      const bound = values.map((value) => (typeof value === "number" ? String(value) : value));
-      messages.push(serialize.bind({ statement: name, values: bound }), serialize.execute());
+      messages.execute(name, values);
     }
-    const message = Buffer.concat([...messages, serialize.sync()]);
+    const message = messages.sync();
     const writes = statements.some(({ text }) => !text.startsWith("SELECT"));
     if (writes) this.#housekeeping.beforeWrite();
     const results = this.#send(message);

@@ -54,7 +54,8 @@ export async function audit(world: World) {
 
 /** A state that came from a checkpoint may have its keys in another order. */
 function isSame(one: RunState, other: RunState) {
-  const [a, b] = [freeze(one), freeze(other)];
+  // A checkpoint leaves the window's results out.
+  const [a, b] = [one, other].map((state) => `[${freeze(state)},${JSON.stringify(state.transcript.window)}]`);
   return a === b || isDeepStrictEqual(JSON.parse(a), JSON.parse(b));
 }
 
