@@ -1,17 +1,54 @@
-/** Runs each benchmark in a fresh process, one after another. */
-import { execFileSync } from "node:child_process";
+/** refold beside its peers. Usage: npm run bench -- [--json] [--rounds 5] */
+import { mkdtempSync, rmSync } from "node:fs";
+import { availableParallelism, cpus, tmpdir } from "node:os";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { startPostgres } from "../support/postgres.js";
+import { measureCommands } from "./commands.js";
+import { enginesOn, installPeers, measureCrowd, measureFloor, measureRun } from "./engines.js";
+import { medians, node } from "./measure.js";
+import { report } from "./report.js";
+import { targetsOf } from "./targets.js";
 
-const BENCHMARKS = [
-  ["steps.ts", "1000"],
-  ["steps.ts", "10000"],
-  ["steps.ts", "100", "100"],
-  ["snapshot.ts"],
-  ["skills.ts"],
-];
+const { values } = parseArgs({
+  options: { json: { type: "boolean" }, rounds: { type: "string", default: "5" } },
+});
+const rounds = Number(values.rounds);
+if (!Number.isInteger(rounds) || rounds % 2 !== 1) throw new Error("--rounds must be odd, to have a median.");
 
-for (const [file, ...args] of BENCHMARKS) {
-  execFileSync(process.execPath, [...process.execArgv, join(import.meta.dirname, file), ...args], {
-    stdio: "inherit",
-  });
+installPeers();
+const postgres = await startPostgres({ fsync: true });
+const root = mkdtempSync(join(tmpdir(), "refold-bench-"));
+const newFolder = () => mkdtempSync(join(root, "place-"));
+const engines = enginesOn(newFolder, postgres);
+
+/** The engines take turns within a round, so that a slow minute weighs on all of them. */
+async function measureRound() {
+  const [short, crowd] = [{}, {}];
+  const floorMs = measureFloor(join(root, "floor"), 1000);
+  for (const [name, engine] of Object.entries(engines)) short[name] = await measureRun(engine, 1000);
+  for (const [name, engine] of Object.entries(engines)) crowd[name] = await measureCrowd(engine, 100, 100);
+  return { floorMs, short, crowd, long: await measureRun(engines.refold, 10_000) };
+}
+
+try {
+  const eachRound = [];
+  while (eachRound.length < rounds) {
+    console.error(`Round ${eachRound.length + 1} of ${rounds}.`);
+    eachRound.push(await measureRound());
+  }
+  console.error("Commands, workspaces and skills.");
+  const printedBy = (file) => JSON.parse(node([...process.execArgv, join(import.meta.dirname, file)]).stdout);
+  const figures = {
+    machine: `${availableParallelism()} cores of ${cpus()[0].model.trim()}, Node ${process.versions.node}`,
+    rounds,
+    ...medians(eachRound),
+    commands: measureCommands(engines.refold, 2 * rounds + 1),
+    others: { ...printedBy("snapshot.ts"), ...printedBy("skills.ts") },
+  };
+  const results = { ...figures, targets: targetsOf(figures), eachRound };
+  console.log(values.json ? JSON.stringify(results, null, 2) : report(results));
+} finally {
+  await postgres.stop();
+  rmSync(root, { recursive: true, force: true });
 }

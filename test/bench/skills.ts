@@ -1,4 +1,4 @@
-/** What selection costs before its model call. Run it with: npm run build && npx tsx test/bench/skills.ts */
+/** What selection costs before its model call. It prints its figures as JSON. */
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,6 +7,7 @@ import { createRuntime } from "../../src/engine/runtime.js";
 import { loadSkills } from "../../src/skills/load.js";
 import { keywordScores } from "../../src/skills/rank.js";
 import { sql } from "../../src/store/backend.js";
+import { median } from "./measure.js";
 
 const SKILLS = 2000;
 const RUNS = 10_000;
@@ -20,21 +21,17 @@ function words(count) {
   }).join(" ");
 }
 
+const figures = {};
+
 async function measure(what, act, prepare = async () => {}) {
   const times = [];
-  const cpu = [];
   for (let round = 0; round < 7; round++) {
     await prepare();
-    const [start, usage] = [performance.now(), process.cpuUsage()];
+    const start = performance.now();
     await act();
     times.push(performance.now() - start);
-    const { user, system } = process.cpuUsage(usage);
-    cpu.push((user + system) / 1000);
   }
-  const median = (values) => values.toSorted((a, b) => a - b)[3].toFixed(0);
-  console.log(
-    `${what}: median ${median(times)} ms (${median(cpu)} ms of CPU), first ${times[0].toFixed(0)} ms`,
-  );
+  figures[`${what}, ms`] = median(times);
 }
 
 const root = mkdtempSync(join(tmpdir(), "refold-bench-"));
@@ -72,6 +69,7 @@ try {
     () => readLedger({ store }),
     () => store.query(sql("DELETE FROM checkpoints")),
   );
+  console.log(JSON.stringify(figures));
 } finally {
   await runtime.store.backend.close();
   rmSync(root, { recursive: true, force: true });

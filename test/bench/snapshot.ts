@@ -1,10 +1,9 @@
-/** A snapshot of an unchanged workspace against `git status`. Run it with `npx tsx test/bench/snapshot.ts`. */
+/** A snapshot of an unchanged workspace against `git status`. It prints its figures as JSON. */
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { claim } from "../../dist/src/engine/drivers.js";
 import { engineOf } from "../../dist/src/engine/engine.js";
 import { snapshot } from "../../dist/src/engine/files.js";
@@ -12,8 +11,7 @@ import { Journal } from "../../dist/src/engine/journal.js";
 import { loadRun } from "../../dist/src/engine/load.js";
 import { createRuntime } from "../../dist/src/engine/runtime.js";
 import { scriptedModel } from "../../dist/src/testing.js";
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+import { median } from "./measure.js";
 
 async function timed(work) {
   const startedAt = performance.now();
@@ -22,7 +20,7 @@ async function timed(work) {
 }
 
 /** Milliseconds. The two are taken in turns, so that a busy machine weighs on both. */
-export async function measureSnapshot({ files = 10_000, rounds = 21 } = {}) {
+async function measureSnapshot({ files = 10_000, rounds = 21 } = {}) {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "refold-bench-")));
   const workspace = join(root, "workspace");
   const git = (...args) =>
@@ -65,18 +63,15 @@ export async function measureSnapshot({ files = 10_000, rounds = 21 } = {}) {
         }),
       );
     }
-    const [snapshotMs, gitStatusMs] = [median(ours), median(gits)];
-    return { files, firstMs, snapshotMs, gitStatusMs, ratio: snapshotMs / gitStatusMs };
+    return {
+      [`The first snapshot of ${files} files, ms`]: firstMs,
+      "A snapshot of them unchanged, ms": median(ours),
+      "git status there, ms": median(gits),
+    };
   } finally {
     await engine.close();
     rmSync(root, { recursive: true, force: true });
   }
 }
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const { files, firstMs, snapshotMs, gitStatusMs, ratio } = await measureSnapshot();
-  console.log(`${files} files. First snapshot: ${firstMs.toFixed(0)} ms.`);
-  console.log(
-    `Unchanged: ${snapshotMs.toFixed(1)} ms. git status: ${gitStatusMs.toFixed(1)} ms. Ratio: ${ratio.toFixed(2)} (target: at most 2).`,
-  );
-}
+console.log(JSON.stringify(await measureSnapshot()));
