@@ -1,30 +1,14 @@
 import type { PermissionOption, RequestPermissionRequest } from "@agentclientprotocol/sdk";
 import type { Engine } from "../engine/engine.js";
 import { codeOf } from "../errors.js";
-import type { RunResult } from "../state/result.js";
 import type { Wait } from "../state/waiting.js";
 import { describeCall, idInSession } from "./updates.js";
 
 export const BY = "acp";
-const DECISIONS = ["approval", "unknown", "fallback"];
 
 export interface Waiter {
   run: string;
   wait: Wait;
-}
-
-/** What a run waits for, with each sub-agent's own waits in place of the wait for it. */
-export async function waitsOf(engine: Engine, { id, waitingFor }: RunResult): Promise<Waiter[]> {
-  const found: Waiter[] = [];
-  for (const wait of waitingFor) {
-    if (wait.runId === undefined) found.push({ run: id, wait });
-    else found.push(...(await waitsOf(engine, await (await engine.get(wait.runId)).show())));
-  }
-  return found;
-}
-
-export function isQuestion({ wait }: Waiter): boolean {
-  return DECISIONS.includes(wait.kind);
 }
 
 export function requestFor({ run, wait }: Waiter, cwd: string): Omit<RequestPermissionRequest, "sessionId"> {

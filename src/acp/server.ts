@@ -119,7 +119,7 @@ export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.Ag
     const workspace = workspaces.get(sessionId);
     if (workspace === undefined)
       throw new RefoldError("session_not_found", `The session ${sessionId} is not open. Load it first.`);
-    const turn = new Turn(engine, client, sessionId, workspace);
+    const turn = new Turn(engine, runtime.store, client, sessionId, workspace);
     turns.set(turn.id, turn);
     // An editor that merely goes away leaves the run resumable.
     signal.addEventListener("abort", () => connection?.aborted || turn.cancel());

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentContext, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
 import { unlessAborted } from "../clock.js";
+import { waitersOf } from "../engine/agents/family.js";
 import type { Engine } from "../engine/engine.js";
 import { newRunId } from "../engine/input.js";
 import type { StartOptions } from "../engine/options.js";
@@ -8,7 +9,9 @@ import type { Run } from "../engine/run.js";
 import { codeOf, RefoldError } from "../errors.js";
 import type { RunEvent } from "../events/index.js";
 import type { RunResult } from "../state/result.js";
-import { BY, isQuestion, passOn, requestFor, type Waiter, waitsOf } from "./questions.js";
+import { isDecision } from "../state/waiting.js";
+import type { Store } from "../store/store.js";
+import { BY, passOn, requestFor, type Waiter } from "./questions.js";
 import { said, updatesOf } from "./updates.js";
 
 const POLL_MS = 250;
@@ -29,6 +32,7 @@ export class Turn {
 
   constructor(
     private readonly engine: Engine,
+    private readonly store: Store,
     private readonly client: AgentContext,
     readonly sessionId: string,
     private readonly cwd: string,
@@ -72,9 +76,11 @@ export class Turn {
     while (true) {
       const result = await this.#rest(run);
       if (result.status !== "waiting") return result;
-      const waiters = await waitsOf(this.engine, result);
+      const waiters = (await waitersOf(this.store, result)).flatMap(({ id, waitingFor }) =>
+        waitingFor.map((wait) => ({ run: id, wait })),
+      );
       this.#cancelled.signal.throwIfAborted();
-      const [question, other] = [waiters.find(isQuestion), waiters[0]];
+      const [question, other] = [waiters.find(({ wait }) => isDecision(wait)), waiters[0]];
       if (question) await this.#ask(question);
       else if (other) throw stuck(other);
       else await sleep(POLL_MS);

@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { ancestorsOf, waitersOf } from "../engine/agents/family.js";
 import { loadRun } from "../engine/load.js";
 import type { Run } from "../engine/run.js";
 import type { Runtime } from "../engine/runtime.js";
 import { codeOf, messageOf } from "../errors.js";
 import type { RunEvent } from "../events/index.js";
 import type { RunResult } from "../state/result.js";
+import { isDecision } from "../state/waiting.js";
 import { inert } from "../text.js";
 import type { Connection } from "./connect.js";
 import { EXIT, EXIT_OF_STATUS } from "./exit.js";
@@ -12,7 +14,6 @@ import { Progress } from "./progress.js";
 import { headline, learningLines, nextMoves } from "./report.js";
 import { canAsk, note, printJson, printRaw } from "./terminal.js";
 
-const DECISIONS = ["approval", "unknown", "fallback"];
 const POLL_MS = 200;
 
 /** Ctrl-C stops the running command. A deploy's SIGTERM leaves it running, for the resume to re-attach. */
@@ -114,16 +115,24 @@ async function seeOut(connection: Connection, run: Run, outcome: RunResult): Pro
   );
   const result = await run.show();
   for (const line of learningLines(result, connection.command)) note(line, "dim");
+  if (result.spawnedBy && result.status !== "waiting") await reportOnParent(connection, result);
   return result;
 }
 
-/** The run itself, or the first of its children that needs a person. */
-async function askerOf({ engine }: Connection, result: RunResult): Promise<RunResult> {
-  for (const { runId } of result.waitingFor) {
-    const child = runId === undefined ? undefined : await (await engine.get(runId)).show();
-    if (child?.status === "waiting") return child;
-  }
-  return result;
+/** The run itself, or the first sub-agent that holds it up. */
+async function askerOf({ runtime }: Connection, result: RunResult): Promise<RunResult> {
+  return (await waitersOf(runtime.store, result))[0] ?? result;
+}
+
+/** A sub-agent's end sets its parent going, and that is the run which the user cares about. */
+async function reportOnParent(connection: Connection, { id }: RunResult): Promise<void> {
+  const { engine, runtime, command } = connection;
+  const top = (await ancestorsOf(runtime.store, (await loadRun(runtime.store, id)).state)).at(-1);
+  if (!top) return;
+  const result = await (await engine.get(top.run.id)).show();
+  const moves = nextMoves(await askerOf(connection, result), command);
+  note(`Its parent: ${headline(result)}`);
+  for (const line of moves.length > 0 ? moves : [`See: ${command("show", result.id)}`]) note(line);
 }
 
 /** Returns the run that goes on, or undefined if it is left waiting. */
@@ -131,7 +140,7 @@ async function seeToWait(connection: Connection, result: RunResult): Promise<Run
   const { engine, flags, command } = connection;
   const asker = await askerOf(connection, result);
   const [wait] = asker.waitingFor;
-  if (!wait || !DECISIONS.includes(wait.kind)) return undefined;
+  if (!wait || !isDecision(wait)) return undefined;
   if (canAsk(flags)) {
     const { askPerson } = await import("./ask.js");
     return askPerson(engine, asker.id, wait).catch((error) => {

@@ -15,7 +15,7 @@ import {
   type ToolResult,
   type ValidCall,
 } from "../tools/tool.js";
-import { SPAWN_AGENT } from "./agents/spawning.js";
+import { SPAWN_AGENT } from "./agents/tool.js";
 import type { Work } from "./effects/effect.js";
 import { inSpanOf } from "./observers/telemetry.js";
 import { denial, editedCall, paragraphs, repeatWarning, unknownOutcome } from "./prompts/step.js";

@@ -27,7 +27,11 @@ function asked(state: RunState, named: string[]): string[] {
   if (calls.length > 0 && stray === undefined) return calls.map((id) => callOf(id)?.id ?? id);
   const what =
     stray === undefined ? "no decision" : `no decision on ${stray}; it may have been decided already`;
-  const others = open.length > 0 ? ` It waits for one on ${open.join(", ")}.` : "";
+  const children = state.ties.children.map(({ run }) => run).join(", ");
+  const others =
+    open.length > 0
+      ? ` It waits for one on ${open.join(", ")}.`
+      : children && ` If a sub-agent asks, name its run: ${children}.`;
   throw new RefoldError("not_waiting", `Run ${state.run.id} waits for ${what}.${others}`);
 }
 

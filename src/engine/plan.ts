@@ -75,6 +75,10 @@ export function planRun(
       agent.maxIterations ?? runtime.defaults.maxIterations ?? DEFAULTS.maxIterations,
     );
   }
+  if (session?.harness && asked.harness && asked.harness !== session.harness) {
+    const message = `The harness ${asked.harness} was not used, since the session is pinned to ${session.harness}. Reset the session to change that.`;
+    facts.push({ type: "warning.raised", data: { message } });
+  }
   const remembered = given({ model: session?.model, thinking: session?.thinking });
   const confines = session?.confines;
   const overruling = {

@@ -7,6 +7,7 @@ import { jsonObject } from "../events/shapes.js";
 import { accepts, type RunState } from "../state/fold.js";
 import { hasEnded, pending } from "../state/next.js";
 import { isToldToWait } from "../state/waiting.js";
+import { tooManyChildren } from "./agents/policy.js";
 import { approve, deny, grantsFor } from "./decisions.js";
 import type { Runtime } from "./runtime.js";
 
@@ -115,7 +116,10 @@ function adopt(state: RunState, { kind: _kind, ...data }: Of<"adopt">): Draft[] 
       `Run ${state.run.id} is not in a step loop that could take a child's result.`,
     );
   }
-  return isChild(state, data.run) ? [] : [{ type: "child.spawned", data }];
+  if (isChild(state, data.run)) return [];
+  const crowded = tooManyChildren(state.run.settings, state.ties.children.length);
+  if (crowded) throw new RefoldError("subagent_policy", crowded);
+  return [{ type: "child.spawned", data }];
 }
 
 function resume(state: RunState, request: Of<"resume">, now: number): Draft[] {

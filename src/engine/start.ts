@@ -1,28 +1,19 @@
-import { codeOf, RefoldError } from "../errors.js";
+import { RefoldError } from "../errors.js";
 import type { Draft } from "../events/index.js";
 import { decode } from "../events/stored.js";
 import { readEvent } from "../store/events.js";
-import { readRun } from "../store/runs.js";
 import { jsonSchemaOf } from "../tools/tool.js";
-import { cancel, resumeRun, steer } from "./control.js";
+import { resumeRun } from "./control.js";
 import { createRun } from "./create.js";
 import type { Shift } from "./drivers.js";
 import { checkRunId, checkText, newRunId } from "./input.js";
 import { loadRun } from "./load.js";
-import {
-  type MessageOptions,
-  messageOptions,
-  parseOptions,
-  resumeOptions,
-  type StartOptions,
-  startOptions,
-} from "./options.js";
+import { messageOptions, parseOptions, resumeOptions, type StartOptions, startOptions } from "./options.js";
 import { planRun } from "./plan.js";
-import { withProvenance } from "./prompts/agents.js";
 import type { Runtime } from "./runtime.js";
+import { joinEarlierRun } from "./sessions/join.js";
 import { enqueue, refuseFullQueue } from "./sessions/queue.js";
 import { resolveSession } from "./sessions/resolve.js";
-import type { Session } from "./sessions/session.js";
 
 export interface Started {
   id: string;
@@ -51,12 +42,7 @@ export async function startRun(
 
   const exists = options.id !== undefined && (await readEvent(runtime.store, id, 1));
   if (!exists && session) {
-    const joined = await joinEarlierRun(
-      runtime,
-      session,
-      withProvenance(task, planned.input?.provenance),
-      own.queue,
-    );
+    const joined = await joinEarlierRun(runtime, session, { ...planned, task }, own.queue);
     if (joined) return joined;
     if (own.queue !== "interrupt") refuseFullQueue(runtime, session);
   }
@@ -88,30 +74,6 @@ async function expectSameTask({ store, secrets }: Runtime, id: string, task: str
   const started = first && decode(first);
   if (started?.type === "run.started" && started.data.task === secrets.redact(task)) return;
   throw new RefoldError("id_conflict", `Run ${id} exists, with another task. Choose another id.`);
-}
-
-/** Deals with a message that finds its session busy. Undefined: it becomes a run of its own. */
-async function joinEarlierRun(
-  runtime: Runtime,
-  { queue }: Session,
-  text: string,
-  mode: MessageOptions["queue"],
-): Promise<Started | undefined> {
-  const unlessEnded = (error: unknown): undefined => {
-    if (codeOf(error) !== "run_ended" && codeOf(error) !== "run_not_found") throw error;
-  };
-  if (mode === "interrupt") {
-    // The last first, so that none of them gets the turn in between.
-    for (const { run } of queue.toReversed())
-      await cancel(runtime, run, { by: "a newer message" }).catch(unlessEnded);
-  }
-  const last = queue.at(-1);
-  const collecting =
-    mode === "collect" && last?.collects && (await readRun(runtime.store, last.run))?.status === "queued";
-  const target = mode === "steer" ? queue[0] : collecting && last;
-  const joined = target ? await steer(runtime, target.run, text, {}).catch(unlessEnded) : undefined;
-  if (joined) await runtime.drivers.wake(joined.id);
-  return joined && { id: joined.id, shift: runtime.drivers.shiftOf(joined.id) };
 }
 
 function checkContext(context: unknown): void {

@@ -1,6 +1,8 @@
 import type { CallToolResult, McpServer, ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { nextMoves } from "../cli/report.js";
+import { isBusy } from "../engine/admission.js";
+import { waitersOf } from "../engine/agents/family.js";
 import type { Run } from "../engine/run.js";
 import { describeEvent } from "../state/describe.js";
 import type { RunResult, RunStatus } from "../state/result.js";
@@ -55,20 +57,23 @@ async function follow(run: Run, seconds: number, { mcpReq }: ServerContext): Pro
   return run.show();
 }
 
-function adviceFor({ command }: Site, result: RunResult): string | null {
+async function adviceFor({ runtime, command }: Site, result: RunResult): Promise<string | null> {
   const { status } = result;
-  if (status === "running" || status === "queued")
+  const waiters = await waitersOf(runtime.store, result);
+  const hasBusyChild =
+    status === "waiting" && waiters.length === 0 && (await isBusy(runtime.store, result.id));
+  if (status === "running" || status === "queued" || hasBusyChild)
     return "The run goes on. Call get_run with its id and waitSeconds, or cancel_run to stop it.";
   if (status === "interrupted")
     return `Call execute_task with the same id and task, or have the user run: ${command("resume", result.id)}`;
-  const moves = nextMoves(result, command);
+  const moves = (waiters.length > 0 ? waiters : [result]).flatMap((run) => nextMoves(run, command));
   if (moves.length === 0) return null;
   return ["Show this to the user, who decides in a terminal. Then call get_run.", ...moves].join("\n");
 }
 
-function report(site: Site, result: RunResult, isError = false): CallToolResult {
+async function report(site: Site, result: RunResult, isError = false): Promise<CallToolResult> {
   const { id, status, answer, output, error, steps, skillsUsed, usage, waitingFor } = result;
-  const next = adviceFor(site, result);
+  const next = await adviceFor(site, result);
   return reply({ id, status, answer, output, error, steps, skillsUsed, usage, waitingFor, next }, isError);
 }
 

@@ -26,6 +26,11 @@ export interface Wait {
 /** What `approve` and `deny` call the choice to fall back, which belongs to no call. */
 export const FALLBACK = "fallback";
 
+/** Whether a bare `approve` or `deny` settles it. */
+export function isDecision({ kind }: Wait): boolean {
+  return ["approval", "unknown", FALLBACK].includes(kind);
+}
+
 const WAITS: Record<string, (state: RunState) => Wait[]> = {
   approval: ({ calls }) =>
     calls.open.filter(isUndecided).map((call) => ({

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { BIN, project } from "../support/cli.js";
+import { call, done } from "../support/engine.js";
 import { lacksTmux, terminal } from "../support/terminal.js";
 
 test.skipIf(lacksTmux)(
@@ -30,3 +31,18 @@ test.skipIf(lacksTmux)(
     expect((await refold("sessions", "list")).stdout).toMatch(/\n[0-9a-f]{16} +2 +0 .* talk\n$/);
   },
 );
+
+test("approving a sub-agent's call also says what became of its parent", async () => {
+  const first = ({ messages }) =>
+    messages[1].content.endsWith("Help.")
+      ? call("shell", { command: "true" })
+      : call("spawn_agent", { task: "Help." });
+  const { refold, host, server, workspace } = await project({
+    script: (asked) => (asked.step === 0 ? first(asked) : done()),
+  });
+  const engine = await host({ model: "test-model", baseUrl: server.baseUrl, workspace });
+  const { waitingFor } = await (await engine.start({ id: "lead", task: "Delegate." })).result();
+  expect((await refold("approve", waitingFor[0].runId)).stderr).toMatch(
+    /Its parent: Run lead: success.*\nSee: refold show lead/,
+  );
+});

@@ -42,7 +42,8 @@ test("a session pins its harness, and hands back the agent's id and the conversa
   const say = async (options) =>
     (await engine.start({ task: "Hi", sessionKey: "chat", ...options })).result();
   await say({ harness: "other" });
-  await say();
+  const overruled = await engine.get((await say({ harness: "builtin" })).id);
+  expect((await eventsOf(overruled, "warning.raised"))[0].data.message).toContain("pinned to other");
   expect(harness.attempts[1]).toMatchObject({
     sessionId: "theirs",
     history: [{ content: "Hi" }, { content: "One" }],

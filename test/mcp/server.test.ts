@@ -122,6 +122,19 @@ test("work that outlasts the wait gives an id, to wait on or to cancel", async (
   expect(await engine.list()).toHaveLength(2);
 });
 
+test("a result says how to answer a sub-agent, however deep it is", async () => {
+  const FIRST = {
+    "One.": call("spawn_agent", { task: "Two." }),
+    "Two.": call("spawn_agent", { task: "Three." }),
+  };
+  const first = ({ messages }) =>
+    FIRST[messages[1].content.split("\n").at(-1)] ?? call("shell", { command: "true" });
+  const { engine, ask } = await served({ model: steps(first, done()), subagents: { maxDepth: 2 } });
+  const { next } = await ask("execute_task", { task: "One." });
+  const { id } = (await engine.list()).find(({ task }) => task === "Three.");
+  expect(next).toContain(`refold approve ${id} call00001`);
+});
+
 test("a caller cannot grant itself anything, or starve a run", async () => {
   const { ask, engine, runtime } = await served({
     model: steps(done()),

@@ -9,7 +9,13 @@ import { defaultSkillFolders } from "../folders.js";
 import { takeStdout } from "../take-stdout.js";
 import { note } from "../terminal.js";
 
-type AcpFlags = GlobalFlags & { model?: string; baseUrl?: string; agent?: string; yes?: boolean };
+type AcpFlags = GlobalFlags & {
+  model?: string;
+  baseUrl?: string;
+  agent?: string;
+  sandbox?: boolean;
+  yes?: boolean;
+};
 
 export function acp(flags: AcpFlags): Promise<void> {
   const stdout = takeStdout();

@@ -8,6 +8,7 @@ export function addAcpCommands(program: Command): void {
     .option("--model <name>", "the model (REFOLD_MODEL)")
     .option("--base-url <url>", "an OpenAI-compatible server (OPENAI_BASE_URL)")
     .option("--agent <id>", "an agent from the config")
+    .option("--sandbox", "run commands under bubblewrap, or refuse")
     .option("-y, --yes", "approve every tool call")
     .action(lazily(async () => (await import("../actions/acp.js")).acp));
 }

@@ -1,5 +1,6 @@
 import { codeOf } from "../../errors.js";
 import type { RunState } from "../../state/fold.js";
+import { type RunResult, resultOf } from "../../state/result.js";
 import { hasBudget, type Relatives } from "../../state/spending.js";
 import type { Store } from "../../store/store.js";
 import { loadRun } from "../load.js";
@@ -26,15 +27,28 @@ export async function descendantsOf(
   return found;
 }
 
+/** The run's parent, then that one's, and so on. */
+export async function ancestorsOf(store: Store, { ties }: RunState): Promise<RunState[]> {
+  const parent = ties.parent?.run === undefined ? undefined : await stateIfAny(store, ties.parent.run);
+  return parent ? [parent, ...(await ancestorsOf(store, parent))] : [];
+}
+
 /** The runs that share a budget with this one, as their logs stand now. */
 export async function relativesFor(store: Store, state: RunState): Promise<Relatives> {
-  const line = [state];
-  for (let id = state.ties.parent?.run; id !== undefined; ) {
-    const parent = await stateIfAny(store, id);
-    if (parent) line.push(parent);
-    id = parent?.ties.parent?.run;
-  }
+  const line = [state, ...(await ancestorsOf(store, state))];
   const top = line.findLast(hasBudget);
   const family = top ? [...line, ...(await descendantsOf(store, top, line))] : [];
   return new Map(family.map((member) => [member.run.id, member]));
+}
+
+/** The runs whose waits hold this one up: itself, or the sub-agents that it waits for, however deep. */
+export async function waitersOf(store: Store, result: RunResult): Promise<RunResult[]> {
+  const children = result.waitingFor.flatMap(({ runId }) => runId ?? []);
+  if (children.length === 0) return result.status === "waiting" ? [result] : [];
+  const found: RunResult[] = [];
+  for (const id of children) {
+    const child = await stateIfAny(store, id);
+    if (child) found.push(...(await waitersOf(store, resultOf(child, []))));
+  }
+  return found;
 }

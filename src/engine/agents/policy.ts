@@ -57,6 +57,14 @@ export function limitsOf({ subagents }: Settings): typeof SUBAGENT_DEFAULTS & { 
   return subagents === false ? { maxDepth: 0, maxChildren: 0 } : { ...SUBAGENT_DEFAULTS, ...subagents };
 }
 
+/** Why there can be no more children, if so. */
+export function tooManyChildren(settings: Settings, live: number): string | undefined {
+  const { maxChildren } = limitsOf(settings);
+  return live < maxChildren
+    ? undefined
+    : `At most ${maxChildren} sub-agents may work at once. Wait for one to end.`;
+}
+
 /** The first rule that such a child would break. */
 export function againstPolicy(
   runtime: Runtime,
@@ -66,11 +74,12 @@ export function againstPolicy(
   pinnedHarness: string | undefined,
 ): Refusal | undefined {
   const { settings: parent } = requester;
-  const { maxDepth, maxChildren, allowAgents = Object.keys(runtime.agents) } = limitsOf(parent);
+  const { maxDepth, allowAgents = Object.keys(runtime.agents) } = limitsOf(parent);
   const harness = pinnedHarness ?? runtime.agents[agentId ?? ""]?.harness ?? BUILTIN;
   const isAcp = runtime.acp.harnesses.includes(harness);
   const isOutside = harness !== BUILTIN || asked.runtime === "acp";
   const confined = parent.sandbox || asked.sandbox === "require";
+  const crowded = tooManyChildren(parent, requester.liveChildren);
   const isAllowed =
     agentId === undefined ||
     (Object.hasOwn(runtime.agents, agentId) && (allowAgents.includes(agentId) || allowAgents.includes("*")));
@@ -93,11 +102,7 @@ export function againstPolicy(
       "subagent_policy",
       `Sub-agents may be at most ${maxDepth} deep. Do the work yourself.`,
     ],
-    [
-      requester.liveChildren >= maxChildren,
-      "subagent_policy",
-      `At most ${maxChildren} sub-agents may work at once. Wait for one to end.`,
-    ],
+    [crowded, "subagent_policy", crowded ?? ""],
     [
       asked.streamTo && !requester.sessionKey,
       "requester_session_required",

@@ -28,6 +28,8 @@ export const sessionEvent = z.discriminatedUnion("type", [
   }),
   /** Text from outside the session's own runs. `id` makes it count once. */
   event("session.told", { id: z.string(), text: z.string() }),
+  /** A program has spawned a child for the session. `ended` are earlier ones that no longer count. */
+  event("session.spawned", { run: z.string(), ended: z.array(z.string()) }),
   /** This session's messages in that thread now go to a sub-agent's session. */
   event("session.bound", { thread: z.string(), to: z.string() }),
   event("session.compacted", { dropped: count, summary: z.string() }),
@@ -54,6 +56,8 @@ export interface Session extends Preferences {
   runs: number;
   byModel: Record<string, { runs: number; inputTokens: number; outputTokens: number }>;
   told: string[];
+  /** The children that were spawned for it with no parent run, and may still be at work. */
+  children: { run: string; at: number }[];
   /** The key of the sub-agent's session that each thread was last bound to. */
   threads: Record<string, string>;
 }
@@ -100,6 +104,10 @@ function evolve(session: Session, { type, data, at }: SessionEvent & { at: numbe
       const history: Said[] = [...session.history, { role: "user", content: data.text }];
       return { ...session, history, told: [...session.told, data.id].slice(-REMEMBERED_TELLINGS) };
     }
+    case "session.spawned": {
+      const live = session.children.filter(({ run }) => !data.ended.includes(run));
+      return { ...session, children: [...live, { run: data.run, at }] };
+    }
     case "session.bound":
       return { ...session, threads: { ...session.threads, [data.thread]: data.to } };
     case "session.compacted":
@@ -137,6 +145,7 @@ export function sessionStream(store: Store, id: string): SessionStream {
     runs: 0,
     byModel: {},
     told: [],
+    children: [],
     threads: {},
   };
   const stream =

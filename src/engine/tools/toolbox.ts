@@ -11,7 +11,7 @@ import { shellTool } from "../../tools/shell/tool.js";
 import type { Tool } from "../../tools/tool.js";
 import { editFileTool, writeFileTool } from "../../tools/write-files.js";
 import { limitsOf } from "../agents/policy.js";
-import { SPAWN_AGENT, spawnAgentTool } from "../agents/spawning.js";
+import { SPAWN_AGENT, spawnAgentTool } from "../agents/tool.js";
 import { attemptTool } from "../attempts/tool.js";
 import type { Journal } from "../journal.js";
 import { FINISH_DESCRIPTION } from "../prompts/step.js";

@@ -207,3 +207,25 @@ test("a sixth live child is forbidden, and a child whose session is full fails t
     errorCode: "dispatch_failed",
   });
 });
+
+test("spawns that come together keep to the limit, of a run and of a session, and a child's session is too deep", async () => {
+  const engine = await testEngine({ model: scriptedModel(never), subagents: { maxChildren: 2 } });
+  const parent = await engine.start({ task: "Wait." });
+  await until(async () => (await parent.show()).state.step === "thinking");
+  for (const requester of [{ parent: parent.id }, { sessionKey: "boss" }]) {
+    const spawn = (more) => engine.spawn({ task: "Count.", ...requester, ...more });
+    const all = await Promise.all([spawn(), spawn(), spawn()]);
+    expect(all.map(({ status, errorCode }) => errorCode ?? status).sort()).toEqual([
+      "accepted",
+      "accepted",
+      "subagent_policy",
+    ]);
+    const { runId, childSessionKey } = all.find(({ status }) => status === "accepted");
+    await (await engine.cancel(runId)).result();
+    expect((await spawn()).status).toBe("accepted");
+    expect((await spawn({ parent: undefined, sessionKey: childSessionKey })).error).toContain(
+      "at most 1 deep",
+    );
+  }
+  await expect(engine.approve(parent.id)).rejects.toThrow(/If a sub-agent asks, name its run: \w+, \w+\./);
+});

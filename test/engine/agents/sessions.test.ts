@@ -186,3 +186,15 @@ test("a lane lets four work at once, a waiting run holds no slot, and a fork has
   const fork = await (await engine.fork(runs[0].id, { at: replied.seq, workspace: folder() })).result();
   expect([fork.status, fork.sessionKey, (await engine.sessions.get("a")).runs]).toEqual(["success", null, 1]);
 });
+
+test("a message does not join a run if it would lose its images or delivery, or gain the owner's tools", async () => {
+  const model = scriptedModel(() => new Promise(() => {}));
+  const engine = await testEngine({ model, ownerOnlyTools: ["shell"], onDeliver: () => {} });
+  const say = async (more) =>
+    (await engine.start({ task: "Hi", sessionKey: "s", queue: "steer", ...more })).id;
+  const first = await say({ deliver: { to: "a" } });
+  const images = [{ mediaType: "image/png", base64: "AAAA" }];
+  for (const more of [{ images }, { deliver: { to: "b" } }, { senderIsOwner: false }])
+    expect(await say(more)).not.toBe(first);
+  expect([await say(), await say({ deliver: { to: "a" } })]).toEqual([first, first]);
+});

@@ -1,0 +1,52 @@
+import { codeOf } from "../../errors.js";
+import type { RunState } from "../../state/fold.js";
+import { readRun } from "../../store/runs.js";
+import { stateIfAny } from "../agents/family.js";
+import { cancel, steer } from "../control.js";
+import type { NewRun } from "../create.js";
+import type { MessageOptions } from "../options.js";
+import { withProvenance } from "../prompts/agents.js";
+import type { Runtime } from "../runtime.js";
+import type { Started } from "../start.js";
+import type { Session } from "./session.js";
+
+type Message = Omit<NewRun, "id">;
+
+const ROUTE = ["webhook", "to", "thread"] as const;
+
+/** Only text joins a run. So the message must lose nothing by that, and gain no tool that its sender may not have. */
+function canJoin({ input, ties, settings }: Message, { run, ties: { deliverTo } }: RunState): boolean {
+  const route = ties?.deliverTo;
+  return (
+    !input?.images?.length &&
+    (!route || (deliverTo !== undefined && ROUTE.every((part) => route[part] === deliverTo[part]))) &&
+    (settings.withheldTools ?? []).every((tool) => run.settings.withheldTools?.includes(tool))
+  );
+}
+
+/** Deals with a message that finds its session busy. Undefined: it becomes a run of its own. */
+export async function joinEarlierRun(
+  runtime: Runtime,
+  { queue }: Session,
+  message: Message,
+  mode: MessageOptions["queue"],
+): Promise<Started | undefined> {
+  const unlessEnded = (error: unknown): undefined => {
+    if (codeOf(error) !== "run_ended" && codeOf(error) !== "run_not_found") throw error;
+  };
+  if (mode === "interrupt") {
+    // The last first, so that none of them gets the turn in between.
+    for (const { run } of queue.toReversed())
+      await cancel(runtime, run, { by: "a newer message" }).catch(unlessEnded);
+  }
+  const last = queue.at(-1);
+  const collecting =
+    mode === "collect" && last?.collects && (await readRun(runtime.store, last.run))?.status === "queued";
+  const target = mode === "steer" ? queue[0] : collecting && last;
+  const state = target && (await stateIfAny(runtime.store, target.run));
+  if (!state || !canJoin(message, state)) return undefined;
+  const text = withProvenance(message.task, message.input?.provenance);
+  const joined = await steer(runtime, state.run.id, text, {}).catch(unlessEnded);
+  if (joined) await runtime.drivers.wake(joined.id);
+  return joined && { id: joined.id, shift: runtime.drivers.shiftOf(joined.id) };
+}
