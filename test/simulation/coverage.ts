@@ -18,12 +18,14 @@ export const TRANSITIONS = [...NAMES.values()];
 
 /** Adds to `taken` each transition that a machine takes while `folding` runs. */
 export async function noting<T>(taken: Set<string>, folding: () => Promise<T>) {
-  const watched = (real) => (snapshot, event) => {
-    const chosen = real(snapshot, event);
+  const watched = (machine) => (real) => (snapshot, event) => {
+    const chosen = real.call(machine, snapshot, event);
     for (const transition of chosen) taken.add(NAMES.get(transition));
     return chosen;
   };
-  const undo = Object.values(CHARTS).map((machine) => replace(machine, "getTransitionData", watched));
+  const undo = Object.values(CHARTS).map((machine) =>
+    replace(machine, "getTransitionData", watched(machine)),
+  );
   try {
     return await folding();
   } finally {
