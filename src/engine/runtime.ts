@@ -13,7 +13,6 @@ import { defineTool, type ToolDefinition } from "../tools/define.js";
 import { realPath } from "../workspace/paths.js";
 import { Drivers } from "./drivers.js";
 import { harnessesById } from "./harnesses.js";
-import { McpTools } from "./mcp-tools.js";
 import {
   type AgentConfig,
   type EngineOptions,
@@ -23,6 +22,7 @@ import {
 } from "./options.js";
 import { defaultStore } from "./project.js";
 import { Secrets } from "./secrets.js";
+import { McpTools } from "./tools/mcp.js";
 import { RESERVED_TOOL_NAMES } from "./tools/names.js";
 
 /** Who starts runs: the operator, someone from outside, or another agent from outside. */

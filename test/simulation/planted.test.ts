@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { Drivers } from "../../src/engine/drivers.js";
 import { EFFECTS } from "../../src/engine/effects/index.js";
 import { Journal } from "../../src/engine/journal.js";
-import { McpTools } from "../../src/engine/mcp-tools.js";
+import { McpTools } from "../../src/engine/tools/mcp.js";
 import { playSeed, sweep } from "./campaign.js";
 import { replace } from "./host.js";
 import { Stage } from "./stage.js";

@@ -153,6 +153,7 @@ export function sessionStream(store: Store, id: string): SessionStream {
     new SideStream(store, {
       name: SESSION_PREFIX + id,
       initial,
+      checkpointEvery: 200,
       parse: (raw) => sessionEvent.parse(raw),
       evolve,
     });

@@ -1,4 +1,7 @@
 import { expect, test, vi } from "vitest";
+import { changeSession, sessionStream } from "../../../src/engine/sessions/session.js";
+import { readCheckpoint } from "../../../src/store/checkpoints.js";
+import { Store } from "../../../src/store/store.js";
 import { scriptedModel } from "../../../src/testing.js";
 import { call, done, eventsOf, testEngine } from "../../support/engine.js";
 import { folder, until, writeFiles } from "../../support/files.js";
@@ -197,4 +200,13 @@ test("a message does not join a run if it would lose its images or delivery, or 
   for (const more of [{ images }, { deliver: { to: "b" } }, { senderIsOwner: false }])
     expect(await say(more)).not.toBe(first);
   expect([await say(), await say({ deliver: { to: "a" } })]).toEqual([first, first]);
+});
+
+test("a new process finds a long session as it was, from its checkpoint", async () => {
+  const { runtime } = await testEngine();
+  const tell = (_, index) => ({ type: "session.told", data: { id: `${index}`, text: `Note ${index}` } });
+  await changeSession(runtime, "long", () => Array.from({ length: 200 }, tell));
+  const session = await changeSession(runtime, "long", () => [tell(0, 200)]);
+  expect((await readCheckpoint(runtime.store, `$session:${session.id}`)).seq).toBe(201);
+  expect(await sessionStream(new Store(runtime.store.backend), session.id).read()).toEqual(session);
 });

@@ -1,25 +1,18 @@
-import { unlessAborted } from "../clock.js";
-import { messageOf } from "../errors.js";
-import type { Settings } from "../events/settings.js";
-import type { ToolSpec } from "../events/shapes.js";
-import { type Expanded, expandServer, type McpServer } from "../tools/mcp/config.js";
-import type { Connection } from "../tools/mcp/connection.js";
-import { Servers } from "../tools/mcp/servers.js";
-import { prefixOf } from "../tools/mcp/specs.js";
-import { mcpTool, unavailableTool } from "../tools/mcp/tool.js";
-import type { Tool } from "../tools/tool.js";
-import type { Work } from "./effects/effect.js";
-import type { Secrets } from "./secrets.js";
-import {
-  FIND_TOOLS,
-  findToolsTool,
-  flaggedNames,
-  type Listing,
-  MOST_OFFERED,
-  rankTools,
-} from "./tool-search.js";
-import { isPermitted, matchesAny } from "./tools/names.js";
-import type { ToolSite } from "./tools/toolbox.js";
+import { unlessAborted } from "../../clock.js";
+import { messageOf } from "../../errors.js";
+import type { Settings } from "../../events/settings.js";
+import type { ToolSpec } from "../../events/shapes.js";
+import { type Expanded, expandServer, type McpServer } from "../../tools/mcp/config.js";
+import type { Connection } from "../../tools/mcp/connection.js";
+import { Servers } from "../../tools/mcp/servers.js";
+import { prefixOf } from "../../tools/mcp/specs.js";
+import { mcpTool, unavailableTool } from "../../tools/mcp/tool.js";
+import type { Tool } from "../../tools/tool.js";
+import type { Work } from "../effects/effect.js";
+import type { Secrets } from "../secrets.js";
+import { isPermitted, matchesAny } from "./names.js";
+import { FIND_TOOLS, findToolsTool, flaggedNames, type Listing, MOST_OFFERED, rankTools } from "./search.js";
+import type { ToolSite } from "./toolbox.js";
 
 /** An engine's MCP servers: the config's, and those that an editor has lent to a session. */
 export class McpTools {

@@ -1,12 +1,12 @@
 /** Too many tools crowd a model's context, so it gets those that fit the task and a way to find the rest. */
 import { z } from "zod";
-import type { ToolSpec } from "../events/shapes.js";
-import { keywordScores } from "../skills/rank.js";
-import { ok, type Tool, toolOf } from "../tools/tool.js";
-import { flaggedTools } from "./learning/library.js";
-import { findToolsDescription, foundTools } from "./prompts/mcp.js";
-import type { Runtime } from "./runtime.js";
-import type { ToolSite } from "./tools/toolbox.js";
+import type { ToolSpec } from "../../events/shapes.js";
+import { keywordScores } from "../../skills/rank.js";
+import { ok, type Tool, toolOf } from "../../tools/tool.js";
+import { flaggedTools } from "../learning/library.js";
+import { findToolsDescription, foundTools } from "../prompts/mcp.js";
+import type { Runtime } from "../runtime.js";
+import type { ToolSite } from "./toolbox.js";
 
 export const FIND_TOOLS = "find_tools";
 export const MOST_OFFERED = 40;
