@@ -1,7 +1,9 @@
 import { resolveId } from "../engine/catalogue.js";
 import { type Engine, engineOf } from "../engine/engine.js";
 import type { EngineOptions } from "../engine/options.js";
+import { projectRoot } from "../engine/project.js";
 import { createRuntime, type Runtime } from "../engine/runtime.js";
+import { codeOf, messageOf, RefoldError } from "../errors.js";
 import { withoutPasswords } from "../store/postgres/url.js";
 import { shellQuote } from "../text.js";
 import { type Config, loadConfig, loadTools } from "./config.js";
@@ -13,6 +15,8 @@ export interface Connection {
   engine: Engine;
   runtime: Runtime;
   config: Config;
+  /** Where the store was said to be. Undefined: it is this project's own. */
+  store: string | undefined;
   flags: GlobalFlags;
   /** The whole id, from one that may be a prefix or `last`. */
   idOf(typed: string): Promise<string>;
@@ -31,6 +35,13 @@ export function globalArguments({ store, config }: GlobalFlags): string[] {
     ...(store === undefined ? [] : ["--store", store]),
     ...(config === undefined ? [] : ["--config", config]),
   ];
+}
+
+/** A run that seems lost is most often in another store: after a `cd`, or a typo. */
+export function whichStore(store: string | undefined): string {
+  return store === undefined
+    ? `This is the store of ${projectRoot(process.cwd())}, and each project has its own.`
+    : `The store is ${withoutPasswords(store)}.`;
 }
 
 /** Flags beat the environment, which beats the file. The store is not touched until `use` needs it. */
@@ -61,8 +72,13 @@ export async function withEngine<T>(
       engine,
       runtime,
       config,
+      store: options.store,
       flags,
-      idOf: (typed) => resolveId(runtime.store, typed),
+      idOf: (typed) =>
+        resolveId(runtime.store, typed).catch((error) => {
+          if (codeOf(error) !== "run_not_found") throw error;
+          throw new RefoldError("run_not_found", `${messageOf(error)} ${whichStore(options.store)}`);
+        }),
       command: (...words) =>
         [programName(), ...[...words, ...globalArguments(flags)].map(withoutPasswords).map(shellQuote)].join(
           " ",

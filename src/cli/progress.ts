@@ -93,6 +93,7 @@ export class Progress {
     }
     if (type === "run.finalized") this.#afterOutcome = true;
     if (NEWS[type]) this.#line(`${NEWS[type]} ${describeEvent(event, 400)}`, "yellow");
+    if (type === "verification.finished") this.#output(data.output);
   }
 
   endLine(): void {
@@ -141,6 +142,10 @@ export class Progress {
     const why =
       outcome === "ok" ? "" : `: ${exitCode === undefined ? oneLine(output, 140) : `exit code ${exitCode}`}`;
     this.#line(`  ${mark} ${label}${took}${why}`, outcome === "ok" ? "green" : "red");
+    this.#output(output);
+  }
+
+  #output(output: string): void {
     if (this.#verbose) this.#line(output.replace(/^/gm, "    "), "dim");
   }
 }

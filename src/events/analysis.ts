@@ -38,7 +38,7 @@ export const assignment = z.object({
 });
 export type Assignment = z.infer<typeof assignment>;
 
-export const evolvedSkill = skillRef.extend({
+const evolvedSkill = skillRef.extend({
   origin: evolutionType,
   parents: z.array(skillRef),
   status: versionStatus,

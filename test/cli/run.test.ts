@@ -39,6 +39,7 @@ test("bad input gets one clear message, exits 2, and changes nothing", async () 
       ["--store", "s", "skills", "show"],
       /missing required argument 'name'\. See `refold skills show --help`/,
     ],
+    [["run", "x", "--detach", "--store", "memory"], /store in memory ends with this process/],
     [["rnu"], /unknown command 'rnu'.*Did you mean run/],
   ];
   for (const [args, message, env] of cases) {
@@ -128,7 +129,7 @@ test("the config names tools and rules; flags beat the environment, which beats 
 });
 
 test("exit codes follow the status, and commands that only read exit 0", async () => {
-  const { refold, host } = await project({ script: byStep({ text: "Thinking." }) });
+  const { refold, host, store } = await project({ script: byStep({ text: "Thinking." }) });
   await host();
   expect((await refold("run", "x", "--id", "short", "--max-iterations", "1", QUIET)).code).toBe(3);
   expect((await refold("run", "x", "--id", "poor", "--token-budget", "1", QUIET)).code).toBe(4);
@@ -142,7 +143,7 @@ test("exit codes follow the status, and commands that only read exit 0", async (
   expect((await refold("list")).stdout).toMatch(/^ID +STATUS.*\npoor +cancelled.*\nshort +incomplete/);
   expect(await refold("show", "nothing")).toMatchObject({
     code: 2,
-    stderr: expect.stringContaining("no run nothing"),
+    stderr: expect.stringMatching(`no run nothing.*The store is ${store}`),
   });
 });
 

@@ -28,7 +28,12 @@ export function diff(
     }
     const unstored = files.filter(({ kind }) => kind === "unstored").map(({ path }) => path);
     if (flags.json) await printJson(files);
-    else if (files.length === 0) note("No file changed.");
+    else if (files.length === 0)
+      note(
+        paths.length > 0
+          ? "No file changed there. Paths are relative to the run's workspace."
+          : "No file changed.",
+      );
     else if (flags.stat) await print(table(files.map((file) => [file.change, labelOf(file)])));
     else if (unstored.length > 0) note(`Changed too, but not stored: ${somePaths(unstored)}.`, "yellow");
   });

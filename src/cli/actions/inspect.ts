@@ -6,13 +6,13 @@ import { decode } from "../../events/stored.js";
 import { describeEvent } from "../../state/describe.js";
 import { readEvents } from "../../store/events.js";
 import { oneLine } from "../../text.js";
-import { withEngine } from "../connect.js";
+import { whichStore, withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";
 import { nextMoves, overview } from "../report.js";
 import { localTime, note, print, printJson, printRaw, table } from "../terminal.js";
 
 export function list(flags: GlobalFlags & ListOptions): Promise<unknown> {
-  return withEngine(flags, {}, async ({ engine, idOf }) => {
+  return withEngine(flags, {}, async ({ engine, idOf, store }) => {
     const { status, search, limit } = flags;
     const runs = await engine.list({
       status,
@@ -22,7 +22,11 @@ export function list(flags: GlobalFlags & ListOptions): Promise<unknown> {
     });
     if (flags.json) return printJson(runs);
     if (runs.length === 0)
-      return note(status || search ? "No run matches." : 'No runs yet. Start one with `refold run "task"`.');
+      return note(
+        status || search
+          ? "No run matches."
+          : `No runs yet. Start one with \`refold run "task"\`. ${whichStore(store)}`,
+      );
     const rows = runs.map((run) => [
       run.id,
       run.status,

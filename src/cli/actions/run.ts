@@ -27,7 +27,7 @@ interface RunFlags
 }
 
 /** The command line works in the current folder, with that project's skills, and learns from its runs. */
-export function useCommandLineDefaults({ runtime }: Connection, chosenWorkspace: string | undefined): void {
+function useCommandLineDefaults({ runtime }: Connection, chosenWorkspace: string | undefined): void {
   const workspace = resolve(chosenWorkspace ?? runtime.defaults.workspace ?? ".");
   runtime.defaults = {
     skills: defaultSkillFolders(workspace),
@@ -69,6 +69,11 @@ export async function run(flags: RunFlags, typed: string | undefined): Promise<n
   return withEngine(flags, { drives: true }, async (connection) => {
     const { engine, runtime } = connection;
     useCommandLineDefaults(connection, flags.workspace ?? runtime.agents[flags.agent ?? ""]?.workspace);
+    if (flags.detach && connection.store === "memory")
+      throw new RefoldError(
+        "invalid_input",
+        "A store in memory ends with this process. Give --detach a folder as its --store.",
+      );
     if (flags.detach) return detach(connection, (await engine.start({ ...options, task })).id);
     const say = (start: StartOptions, id = flags.id ?? newRunId()): Promise<number> =>
       attend(connection, { id, isNew: true }, () => engine.start({ ...start, id }));
