@@ -67,7 +67,10 @@ export async function planTrial(runtime: Runtime, library: Library, choice: Choi
   const version = candidateOf(library, choice);
   const { state: source } = await loadRun(runtime.store, version.sourceRun).catch((error) => {
     if (codeOf(error) !== "run_not_found") throw error;
-    const message = `Run ${version.sourceRun}, which this version came from, is no longer in the store. Review the version with \`refold skills history\`, and promote it yourself.`;
+    const why = version.sourceRun
+      ? `Run ${version.sourceRun}, which this version came from, is no longer in the store.`
+      : "This version came from no run, so there is no task to try it on.";
+    const message = `${why} Review the version with \`refold skills history\`, and promote it yourself.`;
     throw new RefoldError("run_not_found", message);
   });
   checkDrivable(runtime, source);

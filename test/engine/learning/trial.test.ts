@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { proposeFix } from "../../../src/engine/learning/propose.js";
 import { concludeTrial, planTrial, prepareSide } from "../../../src/engine/learning/trial.js";
 import { defineTool } from "../../../src/index.js";
 import { done } from "../../support/engine.js";
@@ -51,4 +52,17 @@ test("a trial has no tool that its source run was denied", async () => {
   const { source } = await tried([1, 1], [1, 1], { options: { tools }, own: { senderIsOwner: false } });
   const offered = source.asked("step").map((request) => request.tools.some(({ name }) => name === "pay"));
   expect(offered).toEqual([false, false, false]);
+});
+
+test("a fix that came from no run cannot be tried, and the error says so", async () => {
+  const { engine, library } = await school();
+  await proposeFix(engine.runtime, await library(), {
+    name: "a",
+    body: "Work better.",
+    reason: "",
+    by: "me",
+  });
+  await expect(planTrial(engine.runtime, await library(), { name: "a" })).rejects.toThrow(
+    /^This version came from no run/,
+  );
 });
