@@ -32,12 +32,15 @@ export function refuseNewerFormat(format: unknown, what: string): void {
   }
 }
 
-const compiled = new Map<string, z.ZodType>();
+/** Compiling a schema takes as long as a few hundred parses, so only those in steady use get it. */
+const USES_TO_COMPILE = 100;
+const inUse = new Map<string, { schema: z.ZodType; uses: number }>();
 
-function schemaOf(type: EventType): z.ZodType {
-  const schema = compiled.get(type) ?? z.compile(EVENTS[type].data);
-  compiled.set(type, schema);
-  return schema;
+function check(type: EventType, data: unknown): z.ZodSafeParseResult<unknown> {
+  const entry = inUse.get(type) ?? { schema: EVENTS[type].data, uses: 0 };
+  inUse.set(type, entry);
+  if (++entry.uses === USES_TO_COMPILE) entry.schema = z.compile(entry.schema);
+  return entry.schema.safeParse(data, entry.uses < USES_TO_COMPILE ? { jitless: true } : undefined);
 }
 
 /** Live runs and replays both pass through here, so both fold the same values. */
@@ -47,7 +50,7 @@ export function parseDraft(type: string, json: string): Draft {
   }
   const data = JSON.parse(json);
   if (type === "run.started") refuseNewerFormat(data?.format, "The run");
-  const parsed = schemaOf(type as EventType).safeParse(data);
+  const parsed = check(type as EventType, data);
   if (!parsed.success) {
     throw new RefoldError("invalid_event", `A ${type} event is malformed: ${describeIssues(parsed.error)}`);
   }
