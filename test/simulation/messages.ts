@@ -13,6 +13,8 @@ export interface Message {
   sends: number;
   /** The messages that had been acknowledged when it was first sent. */
   after?: Message[];
+  /** The session's first run had been, too. */
+  isAfterStart?: boolean;
   /** The run that `start` returned, and when. */
   acknowledged?: { run: string; at: number };
 }
@@ -28,6 +30,7 @@ export async function send({ world, engine }: Process, message: Message) {
   const { id, text: task, queue } = message;
   message.sends += 1;
   message.after ??= world.messages.filter(({ acknowledged }) => acknowledged);
+  message.isAfterStart ??= world.started.has("run-1");
   const run = await engine.start({ ...startOptions(world), id, task, queue });
   message.acknowledged = { run: run.id, at: world.clock.now() };
 }

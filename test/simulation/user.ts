@@ -40,6 +40,7 @@ async function startAll(process: Process, id: string) {
   const { world, engine } = process;
   const { rivals = 0, messages = [] } = world.scenario;
   await engine.start({ ...startOptions(world), id });
+  world.started.add(id);
   for (let place = 1; place <= rivals; place++)
     await engine.start({ ...startOptions(world), id: `${id}-rival-${place}`, sessionKey: undefined });
   if (world.count(`${id} messages`) === 0) for (const queue of messages) addMessage(world, queue);

@@ -85,6 +85,8 @@ export class World {
   readonly ledger: Entry[] = [];
   readonly deliveries: (Delivery & { taken: boolean })[] = [];
   readonly acknowledged: { run: string; by: string; type: string }[] = [];
+  /** The runs whose start has been acknowledged. */
+  readonly started = new Set<string>();
   readonly resumedAsFork = new Set<string>();
   readonly messages: Message[] = [];
   /** What the user had said in each step's request, as the model got it. */

@@ -1,13 +1,11 @@
 import { SKILLS_STREAM } from "../../../src/engine/learning/library.js";
 import type { RunEvent } from "../../../src/events/index.js";
-import { readEvents } from "../../../src/store/events.js";
 import { expect, type World } from "../world.js";
+import { recordsOf } from "./log.js";
 
 /** A run and the store's records of skills are two streams, so a crash can fall between their commits. */
 export async function auditLearning({ store }: World, logs: RunEvent[][]) {
-  const records = [];
-  for await (const { type, data } of readEvents(store, SKILLS_STREAM))
-    records.push({ type, ...JSON.parse(data) });
+  const records = await recordsOf(store, SKILLS_STREAM, "run.noted", "run.analyzed", "version.added");
   const count = (type: string, uid: string) =>
     records.filter((it) => it.type === type && it.uid === uid).length;
 

@@ -81,8 +81,8 @@ function auditCollect({ messages }: World, message: Message, line: RunEvent[][])
   expect(!wasInLine, "queue mode", `${id} has not joined ${opener.id}, which was still collecting.`);
 }
 
-function auditInterrupt({ id, acknowledged, after }: Message, line: RunEvent[][]) {
-  const earlier = ["run-1", ...after.map((message) => message.acknowledged.run)];
+function auditInterrupt({ id, acknowledged, after, isAfterStart }: Message, line: RunEvent[][]) {
+  const earlier = [isAfterStart && "run-1", ...after.map((message) => message.acknowledged.run)];
   for (const log of line.slice(0, line.indexOf(logOf(line, id)))) {
     if (!earlier.includes(log[0].stream)) continue;
     const work = log.slice(0, find(log, "run.finalized").seq);
