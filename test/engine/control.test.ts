@@ -40,8 +40,8 @@ test("starting an id again does not switch a run back from its fallback model", 
   const run = await engine.start(options);
   await until(() => hold.give);
   await engine.start(options);
-  hold.give(done());
   expect(await eventsOf(run, "model.switched")).toEqual([]);
+  hold.give(done());
   expect(await run.result()).toMatchObject({ status: "success", model: "spare" });
 });
 

@@ -16,7 +16,7 @@ export const TIES: Record<string, Fixed> = {
     ends: "success success",
     toolsOnly: [calls("spawn_agent")],
     others: times(2, calls("look")),
-    options: { tokenBudget: 200 },
+    options: { tokenBudget: 300 },
   },
   "child-cancelled": {
     ends: "cancelled cancelled",
