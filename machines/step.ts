@@ -160,7 +160,8 @@ export const stepMachine = setup({
       },
     },
     waitingApproval: {
-      description: "The next call needs a person's decision. No process has to stay alive.",
+      description:
+        "The next call needs a person's decision. Only an outside harness needs its process meanwhile.",
       meta: { waitsFor: "approval" },
       on: {
         "approval.requested": { guard: "isOpenCall", actions: "ask" },

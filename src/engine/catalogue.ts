@@ -29,6 +29,19 @@ export async function expectRun(store: Store, id: string): Promise<RunSummary> {
   return summary;
 }
 
+/** Whether a run has a driver is not in the store, so what is `running` there may be `interrupted`. */
+export async function unlessInterrupted<Read extends { status: RunStatus }>(
+  { backend }: Store,
+  id: string,
+  read: () => Promise<Read>,
+): Promise<Read> {
+  // Asked before and after, so that a run which ends or is taken up meanwhile is not called interrupted.
+  const wasDriven = isRunId(id) && (await backend.isHeld(id));
+  const run = await read();
+  const abandoned = run.status === "running" && !wasDriven && !(await backend.isHeld(id));
+  return abandoned ? { ...run, status: "interrupted" } : run;
+}
+
 /** Newest first. */
 export async function listRuns(
   store: Store,
@@ -36,7 +49,6 @@ export async function listRuns(
 ): Promise<RunSummary[]> {
   if (!Number.isInteger(limit) || limit < 1)
     throw new RefoldError("invalid_input", "limit must be a whole number from 1 up.");
-  // Whether a run has a driver is not in the store, so those two statuses are told apart here.
   const filter = {
     status: status === "interrupted" ? "running" : status,
     open: status && OPEN.includes(status),
@@ -47,8 +59,8 @@ export async function listRuns(
   for (let last = after === undefined ? undefined : await expectRun(store, after); found.length < limit; ) {
     const page = await readRuns(store, { ...filter, after: last });
     for (const run of page) {
-      const abandoned = run.status === "running" && !(await store.backend.isHeld(run.id));
-      const shown: RunSummary = abandoned ? { ...run, status: "interrupted" } : run;
+      const readAgain = async (): Promise<RunSummary> => (await readRun(store, run.id)) ?? run;
+      const shown = run.status === "running" ? await unlessInterrupted(store, run.id, readAgain) : run;
       if (!status || shown.status === status) found.push(shown);
     }
     if (page.length < limit) break;

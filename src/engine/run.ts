@@ -7,6 +7,7 @@ import { lastSeq, readEvents, readPages } from "../store/events.js";
 import { readRun } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { isBusy } from "./admission.js";
+import { unlessInterrupted } from "./catalogue.js";
 import type { Shift } from "./drivers.js";
 import { loadRun, noSuchRun } from "./load.js";
 import { Watch } from "./notices.js";
@@ -109,13 +110,9 @@ async function asksLive(store: Store, id: string): Promise<boolean> {
   return false;
 }
 
-export async function showRun(store: Store, id: string, at?: number): Promise<RunResult> {
-  const wasDriven = await store.backend.isHeld(id);
-  const { state } = await loadRun(store, id, at);
-  const result = await resultFrom(store, id, state);
-  const abandoned =
-    at === undefined && result.status === "running" && !wasDriven && !(await store.backend.isHeld(id));
-  return abandoned ? { ...result, status: "interrupted" } : result;
+export function showRun(store: Store, id: string, at?: number): Promise<RunResult> {
+  const read = async (): Promise<RunResult> => resultFrom(store, id, (await loadRun(store, id, at)).state);
+  return at === undefined ? unlessInterrupted(store, id, read) : read();
 }
 
 async function resultFrom(store: Store, id: string, state: RunState): Promise<RunResult> {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { runTask } from "../support/engine.js";
+import { done, runTask, steps } from "../support/engine.js";
 import { folder } from "../support/files.js";
 import { modelServer } from "../support/model-server.js";
 
@@ -19,4 +19,15 @@ test("a harness's id is never sent to a model server as a model's name", async (
     },
   );
   expect([result.status, server.requests]).toEqual(["success", []]);
+});
+
+test("a run whose harness chose its own model is not listed under the engine's", async () => {
+  const other = {
+    id: "other",
+    label: "Other",
+    supports: () => true,
+    runAttempt: async () => ({ text: "Done." }),
+  };
+  const { result } = await runTask({ harnesses: [other], model: steps(() => done()) }, { harness: "other" });
+  expect([result.status, result.model]).toEqual(["success", "other"]);
 });

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { expectRun } from "../../engine/catalogue.js";
+import { expectRun, unlessInterrupted } from "../../engine/catalogue.js";
 import { isRunId } from "../../engine/load.js";
 import { type Run, showRun } from "../../engine/run.js";
 import type { Runtime } from "../../engine/runtime.js";
@@ -12,12 +12,8 @@ import { evolutionOf, expectAllowed, expectWithinRoots, workspaceOf } from "../p
 import { type Route, route, type Site } from "../route.js";
 import { atEvent, nothing, PAGE_LENGTH, page, pageOf, runResult, runStatus, runSummary } from "../schemas.js";
 
-async function summaryNow({ store }: Runtime, id: string): Promise<RunSummary> {
-  // Asked before and after, so that a run which ends or is taken up meanwhile is not called interrupted.
-  const wasDriven = isRunId(id) && (await store.backend.isHeld(id));
-  const summary = await expectRun(store, id);
-  const abandoned = summary.status === "running" && !wasDriven && !(await store.backend.isHeld(id));
-  return abandoned ? { ...summary, status: "interrupted" } : summary;
+function summaryNow({ store }: Runtime, id: string): Promise<RunSummary> {
+  return unlessInterrupted(store, id, () => expectRun(store, id));
 }
 
 /** The answer to every POST: the run as it stands once the request is durable. */

@@ -44,6 +44,9 @@ export const turn: Projection<TurnView> = projection(initial, {
     view.route = { model: data.model, key: data.key };
     if (data.newRound) view.setbacks = newRound(before.turn.setbacks);
   },
+  "attempt.requested": (view, { data }) => {
+    view.repliedModel = data.model;
+  },
   "model.failed": (view, { data }, before) => {
     view.failures = [...before.turn.failures, { ...data, reasoning: undefined }].slice(-KEPT_FAILURES);
     view.setbacks = withSetback(before.turn.setbacks, data);
