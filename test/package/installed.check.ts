@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -50,7 +51,8 @@ describe.each(Object.keys(SOURCES))("installed from %s", (source) => {
       /(?:^(?:import|export) [^;\n]*from |\bimport\(|createRequire\([\w.]+\)\()"((?:@[\w-]+\/)?\w[\w-]*)["/]/gm,
     );
     const { dependencies } = JSON.parse(readFileSync(join(installed, "package.json"), "utf8"));
-    expect([...new Set([...imports].map(([, name]) => name))].sort()).toEqual(Object.keys(dependencies));
+    const names = [...imports].map(([, name]) => name).filter((name) => !isBuiltin(name));
+    expect([...new Set(names)].sort()).toEqual(Object.keys(dependencies));
   });
 
   test("the demo runs", async () => {
