@@ -29,19 +29,21 @@ test("starting an id again returns its result, and another task under it is an e
 
 test("starting an id again does not switch a run back from its fallback model", async () => {
   const hold = held();
+  let reply;
+  const spare = scriptedModel(() => (reply ??= hold.reply()), { name: "spare" });
   const model = steps(() => Promise.reject(Object.assign(new Error("No such model."), { status: 404 })));
   const options = {
     id: "order-18",
     task: "Refund.",
     model,
-    fallback: [scriptedModel(hold.reply, { name: "spare" })],
+    fallback: [spare],
   };
   const engine = await testEngine();
   const run = await engine.start(options);
   await until(() => hold.give);
   await engine.start(options);
-  expect(await eventsOf(run, "model.switched")).toEqual([]);
   hold.give(done());
+  expect(await eventsOf(run, "model.switched")).toEqual([]);
   expect(await run.result()).toMatchObject({ status: "success", model: "spare" });
 });
 

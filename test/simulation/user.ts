@@ -30,7 +30,7 @@ export async function playAll(world: World) {
       });
     } else if (scenario.goesOn && (await readRun(world.store, id)).status === "incomplete") {
       world.resumedAsFork.add(id);
-      const more = { maxIterations: 20, timeout: 100 * DEADLINE_SECONDS, by: "user" };
+      const more = { maxIterations: 30, timeout: 100 * DEADLINE_SECONDS, by: "user" };
       await playRun(world, `${id}-fork`, ({ engine }) => engine.resume(id, more));
     }
   }
