@@ -29,7 +29,7 @@ test("starting an id again returns its result, and another task under it is an e
 
 test("starting an id again does not switch a run back from its fallback model", async () => {
   const hold = held();
-  let reply;
+  let reply = null;
   const spare = scriptedModel(() => (reply ??= hold.reply()), { name: "spare" });
   const model = steps(() => Promise.reject(Object.assign(new Error("No such model."), { status: 404 })));
   const options = {
