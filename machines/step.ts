@@ -30,12 +30,20 @@ function isOpenCall({ context, event }: Input): boolean {
   return context.open.includes(callOf(event));
 }
 
+function confirmsDone({ context, event }: Input): boolean {
+  return event.type === "tool.finished" && context.claimsDone && event.data.outcome === "ok";
+}
+
+function awaitsChildren({ event }: Input): boolean {
+  return event.run.hasLiveChildren && !event.run.hasUnreadMessages;
+}
+
 /** A message that the model has not seen keeps the phase going, and so does a child that is still at work. */
 function completes({ context, event }: Input): boolean {
   if (event.run.hasUnreadMessages || event.run.hasLiveChildren) return false;
   if (event.type === "model.replied") return event.data.final === true;
   if (event.type === "verification.finished") return event.data.passed;
-  return event.type === "tool.finished" && context.claimsDone && event.data.outcome === "ok";
+  return confirmsDone({ context, event });
 }
 
 /** The loop inside every phase: ask the model, run its calls, show it the results. */
@@ -54,13 +62,14 @@ export const stepMachine = setup({
     nextCallIsAsked: ({ context, event }) =>
       isOpenCall({ context, event }) && context.asking.includes(othersIn(context.open, event)[0] ?? ""),
     hasMoreCalls: (input) => isOpenCall(input) && input.context.open.length > 1,
+    lastCallAwaitsChildren: (input) => isOpenCall(input) && confirmsDone(input) && awaitsChildren(input),
     lastCallNeedsVerifying: (input) => isOpenCall(input) && input.context.verifies && completes(input),
     lastCallCompletes: (input) => isOpenCall(input) && completes(input),
     canShrink: ({ context, event }) =>
       event.type === "turn.abandoned" &&
       event.data.error.code === "context_overflow" &&
       context.overflows < MAX_OVERFLOWS,
-    awaitsChildren: ({ event }) => event.run.hasLiveChildren && !event.run.hasUnreadMessages,
+    awaitsChildren: (input) => awaitsChildren(input),
     startsOutside: ({ event }) =>
       event.type === "phase.started" &&
       event.data.phase !== "analyzing" &&
@@ -148,6 +157,7 @@ export const stepMachine = setup({
           { guard: "isFatal", target: "stopping", actions: ["takeResult", "markFatal"] },
           { guard: "nextCallIsAsked", target: "waitingApproval", actions: "takeResult" },
           { guard: "hasMoreCalls", actions: "takeResult" },
+          { guard: "lastCallAwaitsChildren", target: "waitingChildren", actions: "takeResult" },
           { guard: "lastCallNeedsVerifying", target: "verifying", actions: "takeResult" },
           { guard: "lastCallCompletes", target: "completed", actions: "takeResult" },
           { guard: "endsOutsideAttempt", target: "delegating", actions: "takeResult" },

@@ -47,6 +47,21 @@ test("spawning returns at once, and the parent does not end before each child's 
   expect(await engine.replay(accepted.runId)).toMatchObject({ status: "success", spawnedBy: run.id });
 });
 
+test("a parent that calls finish waits for its child, and spends no steps meanwhile", async () => {
+  const gates = [];
+  const model = scriptedModel((request) => {
+    if (request.messages.some(({ content }) => content.endsWith("Count.")))
+      return new Promise((resolve) => gates.push(resolve));
+    return request.step === 0 ? spawning() : call("finish", { heard: results(request).length });
+  });
+  const engine = await testEngine({ model });
+  const run = await engine.start({ task: "Delegate.", outputSchema: { type: "object" }, maxIterations: 3 });
+  await until(async () => gates.length === 1 && (await run.show()).status !== "running");
+  const ending = run.result();
+  gates[0](done("Seven."));
+  expect(await ending).toMatchObject({ status: "success", output: { heard: 1 } });
+});
+
 test("after a restart while the child works, resuming the parent brings the result once", async () => {
   const before = family(spawning(), never);
   const first = await testEngine({ model: before.model });

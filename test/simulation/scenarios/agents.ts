@@ -12,6 +12,11 @@ export const TIES: Record<string, Fixed> = {
     toolsOnly: [calls("spawn_agent", "spawn_agent"), calls("look"), calls("look")],
     others: [calls("pay")],
   },
+  "finish-before-child": {
+    ends: "success success",
+    ...parent,
+    options: { outputSchema: { type: "object" }, maxIterations: 4 },
+  },
   "shared-budget": {
     ends: "success success",
     toolsOnly: [calls("spawn_agent")],
