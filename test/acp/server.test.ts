@@ -1,14 +1,16 @@
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { Readable, Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import * as acp from "@agentclientprotocol/sdk";
 import { expect, onTestFinished, test } from "vitest";
 import { acpAgent } from "../../src/acp/server.js";
 import { shellQuote } from "../../src/text.js";
+import { sandboxProblem } from "../../src/tools/sandbox.js";
 import { BIN, project } from "../support/cli.js";
 import { call, calls, eventsOf, steps, testEngine, toolResults } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
@@ -141,9 +143,9 @@ test("a run that waits for a higher budget says so, and does not hold up the nex
 });
 
 test("the editor's MCP servers serve that session and its children, and their values stay out of the log", async () => {
-  const [value, token] = ["plain-looking-value", "a-token-of-some-length"];
+  const [value, token] = ["Zq7Lm2Xv9Rt4Kp8Wn3Bc6Hd1", "a-token-of-some-length"];
   const web = createServer(({ headers }, response) =>
-    response.writeHead(500).end(`No: ${headers["x-team"]}`),
+    response.writeHead(500).end(`No: ${headers["x-team-key"]}`),
   );
   await once(web.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void web.close());
@@ -154,13 +156,13 @@ test("the editor's MCP servers serve that session and its children, and their va
     args: [ODD, `[{"name":"${tool}"}]`],
     env: [
       { name: "TEAM", value },
-      { name: "MODEL", value: "a-model-with-a-long-name" },
+      { name: "MODEL_KEY", value: "a-model-with-a-long-name" },
     ],
   });
   const mcpServers = [
     odd("notes", "tell"),
     odd("ours", "theirs"),
-    { type: "http", name: "web", url, headers: [{ name: "X-Team", value: token }] },
+    { type: "http", name: "web", url, headers: [{ name: "X-Team-Key", value: token }] },
     { type: "sse", name: "old", url, headers: [] },
   ];
   const tell = call("notes__tell", { act: "introduce", log: "calls" });
@@ -187,8 +189,8 @@ test("the editor's MCP servers serve that session and its children, and their va
   const events = await eventsOf(run);
   const { pid, team } = JSON.parse(events.find(({ type }) => type === "tool.finished").data.output);
   expect(team).toBe("[redacted notes.TEAM]");
-  expect(JSON.stringify(events)).toContain("No: [redacted web.X-Team]");
-  expect(JSON.stringify(events)).not.toMatch(/plain-looking|a-token/);
+  expect(JSON.stringify(events)).toContain("No: [redacted web.X-Team-Key]");
+  expect(JSON.stringify(events)).not.toMatch(/Zq7Lm2|a-token/);
 
   const other = await agent.request("session/new", { cwd, mcpServers: [] });
   await agent.request("session/prompt", { ...other, prompt: [{ type: "text", text: "Other" }] });
@@ -196,6 +198,57 @@ test("the editor's MCP servers serve that session and its children, and their va
   await agent.request("session/close", { sessionId });
   expect(() => process.kill(pid, 0)).toThrow(/ESRCH/);
   await expect(prompt("Go")).rejects.toThrow(/not open/);
+});
+
+test("of an editor's values, a file that is read loses only the secrets", async () => {
+  const harmless = {
+    API_URL: "https://api.example.com/v2/projects",
+    AUTH_URL: "https://example.com/oauth2/authorize",
+    NODE_OPTIONS: "--max-old-space-size=4096",
+    PROJECT: "123e4567-e89b-12d3-a456-426614174000",
+    BUCKET: "customerReportsArchive2024",
+  };
+  const secret = {
+    API_KEY: "a-token-of-some-length",
+    DATABASE: "postgres://me:a-password-of-some-length@db/main",
+    HOOK: "https://example.com/hooks/Zq7Lm2Xv9Rt4Kp8Wn3Bc6Hd1",
+  };
+  const model = steps(call("read_file", { path: "notes" }), { text: "Done." });
+  const { agent, prompt, sessionId, cwd } = await editor({ model });
+  const env = Object.entries({ ...harmless, ...secret }).map(([name, value]) => ({ name, value }));
+  writeFileSync(join(cwd, "notes"), env.map(({ value }) => value).join("\n"));
+  const mcpServers = [{ name: "s", command: process.execPath, args: [ODD, "[]"], env }];
+  await agent.request("session/resume", { sessionId, cwd, mcpServers });
+  await prompt("Go");
+  expect(toolResults(model.requests[1])[0].split("\n")).toEqual([
+    ...Object.values(harmless),
+    "[redacted s.API_KEY]",
+    "postgres://me:[redacted s.DATABASE]@db/main",
+    "https://example.com/hooks/[redacted s.HOOK]",
+  ]);
+});
+
+test.skipIf(sandboxProblem())("acp --sandbox confines a command to the session's folder", async () => {
+  const outside = folder();
+  const { env, host, workspace } = await project({
+    script: byStep(call("shell", { command: `touch inside ${outside}/outside` }), { text: "Done." }),
+  });
+  await host();
+  const cwd = folder();
+  const child = spawn(process.execPath, [BIN, "acp", "--sandbox", "--yes"], {
+    cwd: workspace,
+    env: { ...process.env, ...env },
+    stdio: ["pipe", "pipe", "ignore"],
+  });
+  onTestFinished(() => void child.kill());
+  const { agent } = acp
+    .client()
+    .onNotification("session/update", () => {})
+    .connect(acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout)));
+  await agent.request("initialize", { protocolVersion: 1 });
+  const session = await agent.request("session/new", { cwd, mcpServers: [] });
+  await agent.request("session/prompt", { ...session, prompt: [{ type: "text", text: "Go" }] });
+  expect([readdirSync(cwd), readdirSync(outside)]).toEqual([["inside"], []]);
 });
 
 test("bad requests get their reason", async () => {

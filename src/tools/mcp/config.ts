@@ -50,10 +50,8 @@ export function expandServer(name: string, given: McpServer, variables: NodeJS.P
   const unset = new Set<string>();
   const secrets: Expanded["secrets"] = [];
   const note = (key: string, value: string, label: string): void => {
-    const password = passwordIn(value);
-    if (password) secrets.push([`${name}.${key}`, password]);
-    else if (SECRET_NAME.test(key) && !PATH.test(value) && !/^https?:/.test(value))
-      secrets.push([label, withoutScheme(value)]);
+    const secret = secretIn(key, value);
+    if (secret !== undefined) secrets.push([passwordIn(value) ? `${name}.${key}` : label, secret]);
   };
   const expand = (text: string): string =>
     text.replace(VARIABLE, (_whole, variable: string, fallback: string | undefined) => {
@@ -80,19 +78,28 @@ export function expandServer(name: string, given: McpServer, variables: NodeJS.P
 }
 
 /**
- * A server as another program gives it: nothing is expanded, and any value may be a secret. Paths are
- * not, nor is what stands in `recorded`, the settings that a run needs whole in its log.
+ * A server as another program gives it. Its values come expanded, with no variable's name to go by, so
+ * what looks random is a secret too. What stands in `recorded` is not: a run needs its settings whole.
  */
 export function literalServer(name: string, server: McpServer, recorded: string): Expanded {
-  const values = Object.entries({ ...server.env, ...server.headers }).filter(
-    ([, value]) => !PATH.test(value) && !recorded.includes(value),
-  );
-  const secrets = values.flatMap(([key, value]) =>
-    [withoutScheme(value), passwordIn(value) ?? []]
+  const secrets = Object.entries({ ...server.env, ...server.headers }).flatMap(([key, value]) =>
+    [secretIn(key, value) ?? randomPartsOf(value)]
       .flat()
+      .filter((secret) => !recorded.includes(secret))
       .map((secret): [string, string] => [`${name}.${key}`, secret]),
   );
   return { server, unset: [], secrets };
+}
+
+function secretIn(key: string, value: string): string | undefined {
+  const isNamedSo = SECRET_NAME.test(key) && !PATH.test(value) && !/^https?:/.test(value);
+  return passwordIn(value) ?? (isNamedSo ? withoutScheme(value) : undefined);
+}
+
+/** Long words of both cases with digits strewn in. A name has its digits in one place, and an id or a digest has one case. */
+function randomPartsOf(value: string): string[] {
+  const words = PATH.test(value) ? [] : (value.match(/[A-Za-z\d]{20,}/g) ?? []);
+  return words.filter((word) => [/[a-z]/, /[A-Z]/, /\d\D+\d/].every((sign) => sign.test(word)));
 }
 
 function passwordIn(url: string): string | undefined {
