@@ -2,6 +2,7 @@ import type { Stats } from "node:fs";
 import { join } from "node:path";
 import { RefoldError } from "../errors.js";
 import { sha256 } from "../events/stored.js";
+import { CONFIG_FILE } from "../tools/scope.js";
 import { breathe, isDenied, isGone, look, readPlain } from "./disk.js";
 import { childPath, namesIn, targetOf } from "./names.js";
 import { isWithin } from "./paths.js";
@@ -42,6 +43,14 @@ function isUnchanged({ stats: old, settled }: Node, now: Stats): boolean {
     old.ino === now.ino &&
     old.mode === now.mode
   );
+}
+
+function isEmptyFolder(path: string): boolean {
+  try {
+    return look(path)?.isDirectory() === true && namesIn(path).length === 0;
+  } catch {
+    return false;
+  }
 }
 
 /** Snapshots one workspace again and again, and reads only what has changed. After an error, make a new one. */
@@ -96,9 +105,9 @@ export class Scanner {
     }
   }
 
-  /** Says whether the path may have changed. */
+  /** Says whether the path may have changed. The empty folder by which a sandbox holds the config's name counts as nothing. */
   #lookAt(node: Node): boolean {
-    const stats = look(node.absolute);
+    const stats = node.name === CONFIG_FILE && isEmptyFolder(node.absolute) ? undefined : look(node.absolute);
     if (stats && isUnchanged(node, stats)) return false;
     const known = node.children ?? [];
     node.stats = stats;

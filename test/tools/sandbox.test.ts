@@ -3,6 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from 
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { checkoutRun } from "../../src/engine/time-travel/checkout.js";
 import { sandboxProblem } from "../../src/tools/sandbox.js";
 import { attachCommand, planCommand } from "../../src/tools/shell/command.js";
 import { project } from "../support/cli.js";
@@ -69,6 +70,27 @@ describe.skipIf(problem)("under bubblewrap", () => {
 
     expect(listed).toMatchObject({ code: 0, stdout: "[]\n" });
     expect(readdirSync(workspace).sort()).toEqual([".git", "go", "tried"]);
+  });
+
+  test("the folder that holds the config's name is in no snapshot, and goes even if the wrapper is killed", async () => {
+    const workspace = folder();
+    const shell = {
+      cwd: workspace,
+      env: () => process.env,
+      spools: folder(),
+      sandbox: { hidden: [], guarded: [] },
+    };
+    const plan = planCommand(shell, "touch started; sleep 60", 60);
+    const running = attachCommand(shell, plan, new AbortController().signal);
+    await until(() => existsSync(join(workspace, "started")));
+    const { engine, run } = await runTask({ workspace, model: steps(done()) });
+    process.kill(Number(readFileSync(join(shell.spools, plan.name, "claim"), "utf8")), "SIGKILL");
+    expect((await running).outcome).toBe("unknown");
+    expect(readdirSync(workspace)).toEqual(["started"]);
+
+    const to = folder();
+    await checkoutRun(engine.runtime, run.id, { to });
+    expect(readdirSync(to)).toEqual(["started"]);
   });
 
   test("a run's command reaches neither a server nor the store, as it does without the sandbox", async () => {

@@ -9,7 +9,7 @@ import { LIMITS } from "../../limits.js";
 import { builtFile } from "../../package.js";
 import { type Confinement, confined } from "../sandbox.js";
 import { type Plan, Stop, ToolError, type ToolResult } from "../tool.js";
-import { type Ending, type Job, SPOOL } from "./spool.js";
+import { type Ending, type Job, removePlaceholders, SPOOL } from "./spool.js";
 
 /** Where a run's commands execute. */
 export interface Shell {
@@ -87,7 +87,11 @@ export async function attachCommand(shell: Shell, plan: Plan, signal: AbortSigna
       return settled(
         resultOf(JSON.parse(read("ending")), read("output"), JSON.parse(read("job") || "{}"), why),
       );
-    if (!isHere || !has("job") || (claimed && !alive)) return settled(lost(read("output")));
+    if (!isHere || !has("job") || (claimed && !alive)) {
+      // A wrapper that was killed, as by a reboot, has not tidied up.
+      if (!alive) removePlaceholders(jobOf(read("job")));
+      return settled(lost(read("output")));
+    }
 
     if (claimed) {
       if (why) stopWrapper(Number(read("claim")));
@@ -148,6 +152,15 @@ function discard(spool: string): void {
   if (!existsSync(spool)) return;
   renameSync(spool, `${spool}.done`);
   rmSync(`${spool}.done`, { recursive: true, force: true });
+}
+
+/** The job's file is not synced, so a power cut may leave part of it. */
+function jobOf(json: string): Partial<Job> {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return {};
+  }
 }
 
 function lost(output: string): ToolResult {

@@ -1,3 +1,5 @@
+import { rmdirSync } from "node:fs";
+
 /** The files in one call's spool folder, which is all that the engine and the wrapper share. */
 export const SPOOL = {
   job: "job.json",
@@ -27,4 +29,14 @@ export interface Ending {
   killed?: "timeout" | "stop";
   /** The command could not be started. */
   error?: string;
+}
+
+export function removePlaceholders({ placeholders = [] }: Partial<Job>): void {
+  for (const folder of placeholders) {
+    try {
+      rmdirSync(folder);
+    } catch {
+      // It was never made, or is someone's own.
+    }
+  }
 }

@@ -3,21 +3,12 @@
  * the limits and to write down how the command ended.
  */
 import { execFileSync, spawn } from "node:child_process";
-import {
-  closeSync,
-  constants,
-  fsyncSync,
-  openSync,
-  readFileSync,
-  rmdirSync,
-  writeFileSync,
-  writeSync,
-} from "node:fs";
+import { closeSync, constants, fsyncSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { waitForLockSync } from "fs-native-extensions";
 import { replaceFile } from "../../durable-file.js";
-import { type Ending, type Job, SPOOL } from "./spool.js";
+import { type Ending, type Job, removePlaceholders, SPOOL } from "./spool.js";
 
 const KILL_GRACE_MS = 1000;
 /** How long output may trickle in after the command exits, if something in the background keeps the pipe open. */
@@ -104,7 +95,7 @@ function run(job: Job): void {
     else if (!pipe.readableEnded)
       spawn("cat", { cwd: "/", detached: true, stdio: [readEnd, "ignore", "ignore"] });
     output.close();
-    for (const path of job.placeholders ?? []) removeIfEmpty(path);
+    removePlaceholders(job);
     end({ ...ending, killed });
   };
 
@@ -121,14 +112,6 @@ function run(job: Job): void {
     pipe.on("end", done);
     setTimeout(() => setImmediate(done), DRAIN_MS);
   });
-}
-
-function removeIfEmpty(folder: string): void {
-  try {
-    rmdirSync(folder);
-  } catch {
-    // It was never made, or is someone's own.
-  }
 }
 
 function end(ending: Ending): never {
