@@ -9,7 +9,7 @@ import { confinedOptions } from "./agents/follow-up.js";
 import type { NewRun } from "./create.js";
 import type { AgentConfig, MessageOptions, startOptions } from "./options.js";
 import type { Caller, Runtime } from "./runtime.js";
-import type { Session } from "./sessions/session.js";
+import { type Addressed, addressedAgent } from "./sessions/resolve.js";
 import { settingsFor } from "./settings.js";
 
 type Own = z.infer<typeof startOptions> & MessageOptions;
@@ -39,7 +39,7 @@ function agentNamed({ agents }: Runtime, id: string | undefined): AgentConfig | 
 export function planRun(
   runtime: Runtime,
   own: Own,
-  session: Session | undefined,
+  session: Addressed | undefined,
   caller: Caller,
 ): Omit<NewRun, "id" | "task"> {
   const {
@@ -81,16 +81,22 @@ export function planRun(
   }
   const remembered = given({ model: session?.model, thinking: session?.thinking });
   const confines = session?.confines;
+  const sentTo = addressedAgent(session, agentId);
+  const { tools: senderTools, ...sender } = (confines && agentNamed(runtime, sentTo)) ?? {};
   const overruling = {
     ...given({ thinking: thinkingOnce, harness: session?.harness }),
-    ...(confines && confinedOptions(runtime.defaults, asked, confines)),
+    ...(confines && confinedOptions({ ...runtime.defaults, ...sender }, asked, confines)),
+    ...(confines && agent.subagents === false && { subagents: false as const }),
+    ...(sender.disableTools && { disableTools: asked.disableTools ?? true }),
   };
   const options = { ...agent, ...remembered, ...asked, ...overruling };
   const ownerOnly = [
     ...(runtime.ownerOnlyTools ?? []),
     ...[...runtime.tools.values()].filter((tool) => tool.ownerOnly).map((tool) => tool.name),
   ];
-  const onlyTools = [...(confines?.onlyTools ?? []), ...(tools ? [tools] : [])];
+  const onlyTools = [...(confines?.onlyTools ?? []), ...new Set([tools, senderTools])].filter(
+    (list) => list !== undefined,
+  );
   const withheld = [...(confines?.withheldTools ?? []), ...(senderIsOwner ? [] : ownerOnly)];
   const settings = {
     ...settingsFor(runtime, options),

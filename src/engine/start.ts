@@ -37,7 +37,7 @@ export async function startRun(
   if (output) own.outputSchema = jsonSchemaOf(output);
   const session = await resolveSession(runtime.store, own);
   // That named the agent whose thread a sub-agent has taken over.
-  if (session?.isByThread) delete own.agentId;
+  if (session?.inPlaceOf) delete own.agentId;
   const planned = planRun(runtime, own, session, caller);
 
   const exists = options.id !== undefined && (await readEvent(runtime.store, id, 1));

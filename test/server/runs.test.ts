@@ -162,3 +162,27 @@ test("a session keeps its agent's workspace, a caller runs a client tool, and is
   const [started] = await eventsOf(await api.engine.get("b"), "run.started");
   expect(started.data.settings.workspace).toBe(join(api.root, "desk"));
 });
+
+test("a message that a thread takes to a sub-agent does not get the folder of that one's agent", async () => {
+  const channel = { platform: "chat", thread: "7" };
+  const spawn = call("spawn_agent", {
+    task: "Count.",
+    agentId: "wide",
+    cwd: ".",
+    thread: true,
+    mode: "session",
+  });
+  const model = steps(
+    ({ messages }) => (messages.some(({ content }) => content === "Delegate.") ? spawn : done()),
+    done(),
+  );
+  const api = await testServer(
+    { model, agents: { front: { workspace: "desk" }, wide: { workspace: "vault" } } },
+    { files: { "desk/a": "", "vault/b": "" } },
+  );
+  await api.post("/v1/runs", { id: "a", task: "Delegate.", sessionKey: "chat", agentId: "front", channel });
+  await api.reaches("a", "success");
+  await api.post("/v1/runs", { id: "b", task: "More.", sessionKey: "chat", channel });
+  const [started] = await eventsOf(await api.engine.get("b"), "run.started");
+  expect(started.data.settings).toMatchObject({ agentId: "wide", workspace: join(api.root, "desk") });
+});

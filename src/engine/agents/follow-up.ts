@@ -5,10 +5,19 @@ import { isWithin, realPath } from "../../workspace/paths.js";
 
 /**
  * What a later message to a sub-agent's session may do: what its sender could anyway, within the
- * sub-agent's confines. A model chose the agent, so the agent's own folder and approval rules do not count.
+ * sub-agent's confines. A model chose the agent, so that agent's folder, rules and commands do not count.
+ * `defaults` are the engine's, under those of the agent that the sender addressed.
  */
 export function confinedOptions(defaults: RunOptions, own: RunOptions, confines: Confines): RunOptions {
-  const { workspace, sandbox, builtinTools, allow = [], allowTools = [] } = { ...defaults, ...own };
+  const {
+    workspace,
+    sandbox,
+    builtinTools,
+    subagents,
+    verify,
+    allow = [],
+    allowTools = [],
+  } = { ...defaults, ...own };
   const root = workspace && realPath(resolve(workspace));
   return {
     workspace: root && confines.workspace && isWithin(root, confines.workspace) ? confines.workspace : root,
@@ -18,5 +27,7 @@ export function confinedOptions(defaults: RunOptions, own: RunOptions, confines:
     yes: own.yes ?? (defaults.yes === true && confines.yes),
     allow,
     allowTools,
+    subagents,
+    verify,
   };
 }

@@ -1,4 +1,5 @@
 import { codeOf } from "../../errors.js";
+import type { Settings } from "../../events/settings.js";
 import type { RunState } from "../../state/fold.js";
 import { readRun } from "../../store/runs.js";
 import { stateIfAny } from "../agents/family.js";
@@ -14,13 +15,28 @@ type Message = Omit<NewRun, "id">;
 
 const ROUTE = ["webhook", "to", "thread"] as const;
 
+/** Whether a run has every limit on tools that a message would have as a run of its own. */
+function keepsWithin(run: Settings, message: Settings): boolean {
+  const { withheldTools = [], onlyTools = [], builtinTools } = message;
+  const isSubset = (own: string[] | undefined, list: string[]): boolean =>
+    own?.every((tool) => list.includes(tool)) ?? false;
+  return (
+    run.disableTools === true ||
+    (!message.disableTools &&
+      (!message.sandbox || run.sandbox === true) &&
+      isSubset(withheldTools, run.withheldTools ?? []) &&
+      (!builtinTools || isSubset(run.builtinTools, builtinTools)) &&
+      onlyTools.every((list) => run.onlyTools?.some((own) => isSubset(own, list))))
+  );
+}
+
 /** Only text joins a run. So the message must lose nothing by that, and gain no tool that its sender may not have. */
 function canJoin({ input, ties, settings }: Message, { run, ties: { deliverTo } }: RunState): boolean {
   const route = ties?.deliverTo;
   return (
     !input?.images?.length &&
     (!route || (deliverTo !== undefined && ROUTE.every((part) => route[part] === deliverTo[part]))) &&
-    (settings.withheldTools ?? []).every((tool) => run.settings.withheldTools?.includes(tool))
+    keepsWithin(run.settings, settings)
   );
 }
 

@@ -3,7 +3,7 @@ import { expectRun, unlessInterrupted } from "../../engine/catalogue.js";
 import { isRunId } from "../../engine/load.js";
 import { type Run, showRun } from "../../engine/run.js";
 import type { Runtime } from "../../engine/runtime.js";
-import { resolveSession } from "../../engine/sessions/resolve.js";
+import { addressedAgent, resolveSession } from "../../engine/sessions/resolve.js";
 import { messageOf } from "../../errors.js";
 import type { RunSummary } from "../../state/result.js";
 import { readRun } from "../../store/runs.js";
@@ -37,7 +37,7 @@ export const runRoutes: Route[] = [
       // A start can resume the run with its id, and steer or cancel those of its session.
       for (const id of [input.id, ...(session?.queue.map(({ run }) => run) ?? [])])
         if (isRunId(id) && (await readRun(runtime.store, id))) await expectWithinRoots(runtime, policy, id);
-      const agent = runtime.agents[input.agentId ?? session?.agentId ?? ""];
+      const agent = runtime.agents[addressedAgent(session, input.agentId) ?? ""];
       const workspace = workspaceOf(policy, input.workspace ?? agent?.workspace);
       const skills = agent?.skills ?? policy.skillsFor(workspace);
       const imposed = { workspace, skills, evolution: evolutionOf(runtime) };

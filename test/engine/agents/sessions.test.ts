@@ -3,6 +3,7 @@ import { changeSession, sessionStream } from "../../../src/engine/sessions/sessi
 import { readCheckpoint } from "../../../src/store/checkpoints.js";
 import { Store } from "../../../src/store/store.js";
 import { scriptedModel } from "../../../src/testing.js";
+import { sandboxProblem } from "../../../src/tools/sandbox.js";
 import { call, done, eventsOf, testEngine } from "../../support/engine.js";
 import { folder, until, writeFiles } from "../../support/files.js";
 
@@ -200,6 +201,27 @@ test("a message does not join a run if it would lose its images or delivery, or 
   for (const more of [{ images }, { deliver: { to: "b" } }, { senderIsOwner: false }])
     expect(await say(more)).not.toBe(first);
   expect([await say(), await say({ deliver: { to: "a" } })]).toEqual([first, first]);
+});
+
+test("a message does not join a run that has tools which it would not have", async () => {
+  const model = scriptedModel(() => new Promise(() => {}));
+  const agents = { reader: { tools: ["read_file"] } };
+  const engine = await testEngine({ model, agents, workspace: folder() });
+  const narrow = [{ agentId: "reader" }, { builtinTools: ["read_file"] }, { disableTools: true }];
+  for (const [index, more] of [...narrow, ...(sandboxProblem() ? [] : [{ sandbox: true }])].entries()) {
+    const say = async (key, options) =>
+      (
+        await engine.start({
+          task: "Hi",
+          sessionKey: key + index,
+          lane: key + index,
+          queue: "steer",
+          ...options,
+        })
+      ).id;
+    expect(await say("wide")).not.toBe(await say("wide", more));
+    expect(await say("narrow", more)).toBe(await say("narrow", more));
+  }
 });
 
 test("a new process finds a long session as it was, from its checkpoint", async () => {

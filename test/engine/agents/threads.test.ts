@@ -84,3 +84,28 @@ test("a follow-up keeps the child's agent, folder and tools, and gets none of th
   expect(requests.at(-1).messages[0].content).toContain("Be wide.");
   expect(requests.at(-1).tools.map(({ name }) => name)).toEqual(["read_file", "shell", "read_output"]);
 });
+
+test("a follow-up has the rights of the agent that it was sent to, and not the engine's or the child's agent's", async () => {
+  const [workspace, own] = [folder(), folder()];
+  const agents = {
+    front: { workspace: own, allow: [], allowTools: [] },
+    wide: { subagents: { maxDepth: 5 }, verify: "true" },
+    reader: { tools: ["read_file"], builtinTools: ["read_file"] },
+    mute: { disableTools: true },
+  };
+  const open = { workspace, allow: ["ls"], allowTools: ["*"], agents };
+  const { send } = await desk({ mode: "session", agentId: "wide" }, open);
+  const { sessionKey } = await (await send("Delegate.", { agentId: "front" })).result();
+  const settingsOf = async (more) =>
+    (await eventsOf(await send("More.", more), "run.started"))[0].data.settings;
+  for (const address of [{ agentId: "front" }, { sessionKey }]) {
+    const settings = await settingsOf(address);
+    expect(settings).toMatchObject({ agentId: "wide", workspace: own, allow: [], allowTools: [] });
+    expect([settings.subagents, settings.verify]).toEqual([undefined, undefined]);
+  }
+  expect(await settingsOf({ sessionKey, agentId: "reader" })).toMatchObject({
+    onlyTools: [["read_file"]],
+    builtinTools: ["read_file"],
+  });
+  expect(await settingsOf({ sessionKey, agentId: "mute" })).toMatchObject({ disableTools: true });
+});
