@@ -1,5 +1,5 @@
 import type { StoredEvent } from "../events/stored.js";
-import { type Row, type Statement, sql } from "./backend.js";
+import { type Parameter, type Row, type Statement, sql } from "./backend.js";
 import { packState, unpackState } from "./state-column.js";
 import type { Store } from "./store.js";
 
@@ -27,16 +27,9 @@ export function insertEvents(events: StoredEvent[], after: string): Statement[] 
     const rows = events.slice(start, start + ROWS_PER_INSERT);
     const { stream, seq } = rows[0] as StoredEvent;
     inserts[rows.length] ??= insertText(rows.length);
-    const values = rows.flatMap(({ at, type, state, data, hash }) => [
-      at,
-      type,
-      packState(state),
-      data,
-      hash,
-    ]);
-    statements.push(
-      sql(inserts[rows.length] as string, stream, seq, events[start - 1]?.hash ?? after, ...values),
-    );
+    const values: Parameter[] = [stream, seq, events[start - 1]?.hash ?? after];
+    for (const { at, type, state, data, hash } of rows) values.push(at, type, packState(state), data, hash);
+    statements.push({ text: inserts[rows.length] as string, values });
   }
   return statements;
 }
@@ -105,13 +98,19 @@ export async function lastSeq(store: Store, stream: string): Promise<number> {
   return Number(row?.[0] ?? 0);
 }
 
+export async function streamAfter(store: Store, name: string): Promise<string | undefined> {
+  const [row] = await store.query(sql("SELECT min(stream) FROM events WHERE stream > $1", name));
+  return row?.[0] ?? undefined;
+}
+
 /** The names of the streams that go on from `prefix`, found by skipping along the index. */
 export async function* streamNames(store: Store, prefix = ""): AsyncGenerator<string> {
-  for (let name: string | null | undefined = prefix; ; yield name) {
-    const rows: Row[] = await store.query(sql("SELECT min(stream) FROM events WHERE stream > $1", name));
-    name = rows[0]?.[0];
-    if (!name?.startsWith(prefix)) return;
-  }
+  for (
+    let name = await streamAfter(store, prefix);
+    name?.startsWith(prefix);
+    name = await streamAfter(store, name)
+  )
+    yield name;
 }
 
 export function deleteStream(stream: string): Statement[] {

@@ -3,7 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { openEngine } from "../../src/index.js";
+import { openStore } from "../../src/store/store.js";
 import { project } from "../support/cli.js";
+import { commitOf } from "../support/commits.js";
 import { done, steps } from "../support/engine.js";
 import { folder } from "../support/files.js";
 import { filesIn } from "./support.js";
@@ -134,4 +136,17 @@ test("doctor names the damaged run and changes nothing, and the other runs can b
     code: 0,
     stdout: expect.stringContaining("export.closing"),
   });
+});
+
+test("doctor goes on past a damaged stream that is no run's", async () => {
+  const { refold, store } = await project({ env: { REFOLD_MODEL: "" } });
+  const opened = await openStore(copyOf(closed, store));
+  await opened.append(commitOf("$other", [`On a page of its own. ${"x".repeat(7900)}`]));
+  await opened.backend.close();
+  flipByte(eventsFile(store), "On a page of its own");
+
+  const { runs, problems } = (await refold("doctor", "--json")).json().store;
+
+  expect(runs).toBe(3);
+  expect(problems).toMatchObject([{ stream: null, code: "store_damaged" }]);
 });

@@ -2,7 +2,7 @@ import { codeOf, messageOf } from "../../errors.js";
 import { chainHash } from "../../events/stored.js";
 import { DivergenceError } from "../../state/replay.js";
 import { sql } from "../../store/backend.js";
-import { lastSeq, readEvents, streamNames } from "../../store/events.js";
+import { lastSeq, readEvent, readEvents, streamAfter } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
 import { plural } from "../../text.js";
 import type { Runtime } from "../runtime.js";
@@ -48,6 +48,8 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
       check.problems.push({ stream, code: codeOf(error) ?? "invalid_event", message: messageOf(error) });
     });
 
+  const isDamaged = (): boolean => check.problems.some(({ code }) => code === "store_damaged");
+
   const checkStream = async (stream: string): Promise<void> => {
     if (stream.startsWith("$")) {
       check.sideStreams += 1;
@@ -66,8 +68,8 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
   await attempt(null, async () => {
     await store.query(sql("SELECT 1"));
     check.opened = true;
-    for await (const stream of streamNames(store)) await attempt(stream, () => checkStream(stream));
-    for (const stream of await runsWithoutEvents(store))
+    for await (const stream of streamsDespiteDamage(store)) await attempt(stream, () => checkStream(stream));
+    for (const stream of isDamaged() ? [] : await runsWithoutEvents(store))
       check.problems.push({ stream, code: "log_missing", message: "It is listed, and has no events." });
 
     const { stored, damaged } = await content.count();
@@ -78,7 +80,7 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
     }
 
     // A damaged store is left as it is.
-    if (check.problems.some(({ code }) => code === "store_damaged")) return;
+    if (isDamaged()) return;
     for (const repair of repairs) {
       const { stream, projection } = repair;
       if (await applyRepair(runtime, repair)) check.rebuilt.push({ stream, projection });
@@ -87,6 +89,23 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
     await store.query(sql("DELETE FROM checkpoints WHERE starts_with(stream, '$')"));
   });
   return check;
+}
+
+/** Finding a stream reads its first event. Where that is damaged, the list of runs shows the way past it. */
+async function* streamsDespiteDamage(store: Store): AsyncGenerator<string> {
+  let unexplained: unknown;
+  for (let name: string | null | undefined = ""; ; yield name) {
+    const last: string = name;
+    name = await streamAfter(store, last).catch(async (error) => {
+      if (codeOf(error) !== "store_damaged") throw error;
+      const [[id] = []] = await store.query(sql("SELECT min(id) FROM runs WHERE id > $1", last));
+      // If the next run is whole, the damage is in a stream that has no other name.
+      if (!id || (await readEvent(store, id, 1).catch(() => undefined))) unexplained ??= error;
+      return id;
+    });
+    if (!name && unexplained) throw unexplained;
+    if (!name) return;
+  }
 }
 
 /** Returns the number of events. */
