@@ -6,27 +6,35 @@ import { setFlagsFromString } from "node:v8";
 /** Node's types leave this global out. */
 declare const WebAssembly: { Module: new (bytes: Uint8Array) => object };
 
-/** How much a function must run before V8 compiles it a second time, to optimise it. */
-const TIERING_FLAG = "--wasm-tiering-budget";
-const PATIENT_BUDGET = 2_000_000_000;
-const DEFAULT_BUDGET = Number.parseInt(process.versions.v8, 10) < 12 ? 1_800_000 : 13_000_000;
+/**
+ * By V8's major version: flags that keep the optimiser off a module compiled under them, and flags that
+ * give other modules the usual treatment again. `--no-wasm-tier-up` means nothing under dynamic tiering.
+ */
+const BASELINE_ONLY = {
+  before: "--no-wasm-dynamic-tiering --no-wasm-tier-up",
+  after: "--wasm-dynamic-tiering",
+};
+const FLAGS: Record<string, typeof BASELINE_ONLY | undefined> = {
+  11: BASELINE_ONLY,
+  12: BASELINE_ONLY,
+  // Here tiering is no longer chosen for each module, but how soon it starts is.
+  13: { before: "--wasm-tiering-budget=2000000000", after: "--wasm-tiering-budget=13000000" },
+};
 
 let compiled: object | undefined;
 
-/**
- * PostgreSQL, compiled once a process. Left alone, V8 spends seconds of CPU and 50 MB on optimising
- * code that barely runs. A module takes its budget as it is compiled, so no other module is affected.
- */
+/** PostgreSQL, compiled once a process. Optimising it costs seconds of CPU and 80 MB, and gains little. */
 export function postgresModule(): object {
   if (compiled) return compiled;
   const folder = dirname(createRequire(import.meta.url).resolve("@electric-sql/pglite"));
   const bytes = readFileSync(join(folder, "pglite.wasm"));
-  const isUsersChoice = process.execArgv.some((flag) => flag.replaceAll("_", "-").startsWith(TIERING_FLAG));
-  if (!isUsersChoice) setFlagsFromString(`${TIERING_FLAG}=${PATIENT_BUDGET}`);
+  const isUsersChoice = process.execArgv.some((flag) => /^--.*(liftoff|wasm.*tier)/.test(flag));
+  const flags = isUsersChoice ? undefined : FLAGS[Number.parseInt(process.versions.v8, 10)];
+  if (flags) setFlagsFromString(flags.before);
   try {
     compiled = new WebAssembly.Module(bytes);
     return compiled;
   } finally {
-    if (!isUsersChoice) setFlagsFromString(`${TIERING_FLAG}=${DEFAULT_BUDGET}`);
+    if (flags) setFlagsFromString(flags.after);
   }
 }
