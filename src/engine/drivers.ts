@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { RefoldError } from "../errors.js";
 import { hasEnded, pending } from "../state/next.js";
+import type { RunResult } from "../state/result.js";
 import type { Release } from "../store/backend.js";
 import { unanswered } from "../store/inbox.js";
 import { type Admission, standsInLine, tryAdmit } from "./admission.js";
@@ -24,6 +25,8 @@ import { stopStoring } from "./storing.js";
 export interface Shift {
   /** `blocked`: the run's turn had not come, and this engine does not wait in line. */
   done: Promise<"blocked" | undefined>;
+  /** Set once the run's end is durable, if this shift saw all its calls. */
+  result?: RunResult;
 }
 
 export interface Errand {
@@ -151,9 +154,12 @@ export class Drivers {
     }
 
     const shift: Shift = {
-      done: this.#work(journal).finally(async () => {
-        await release().finally(() => this.#shifts.get(id) === shift && this.#shifts.delete(id));
-      }),
+      done: this.#work(journal)
+        .then((blocked) => {
+          shift.result = journal.result;
+          return blocked;
+        })
+        .finally(() => release().finally(() => this.#shifts.get(id) === shift && this.#shifts.delete(id))),
     };
     // Whoever asks for the run's result hears of a failure. Nobody has to ask.
     shift.done.catch(() => {});

@@ -4,12 +4,13 @@ import { chainHash, decode, parseDraft, type StoredEvent, sha256 } from "../even
 import { LIMITS } from "../limits.js";
 import { freeze } from "../state/checkpoint.js";
 import { fold, type RunState } from "../state/fold.js";
-import { pending } from "../state/next.js";
-import { summaryOf } from "../state/result.js";
+import { hasEnded, pending } from "../state/next.js";
+import type { Placed } from "../state/projection.js";
+import { CallList, type RunResult, type RunSummary, resultOf, summaryOf } from "../state/result.js";
 import type { Statement } from "../store/backend.js";
 import { saveCheckpoint } from "../store/checkpoints.js";
 import { putContent } from "../store/content.js";
-import { putRun, updateRun } from "../store/runs.js";
+import { putRun, readsAs, updateRun } from "../store/runs.js";
 import type { Loaded } from "./load.js";
 import { type Onlooker, onlookerFor } from "./observers/inspection.js";
 import type { Runtime } from "./runtime.js";
@@ -27,7 +28,9 @@ export class Journal {
   #stagedAfter: string;
   #also: Statement[] = [];
   #whenDurable: (() => void)[] = [];
-  #summary: string | undefined;
+  #listed: RunSummary | undefined;
+  /** Only a journal that began before the first call knows them all. */
+  readonly #calls: CallList | undefined;
   #clockOffset: number | undefined;
   /** Commits go one after another. Once one has failed, the state is ahead of the store for good. */
   #committed: Promise<void> = Promise.resolve();
@@ -41,10 +44,16 @@ export class Journal {
     this.#state = state;
     this.#hash = this.#stagedAfter = hash;
     this.#checkpointSeq = checkpointSeq;
+    this.#calls = state.calls.count === 0 && !state.run.outcome ? new CallList() : undefined;
   }
 
   get state(): RunState {
     return this.#state;
+  }
+
+  /** The result of a run that has ended, where it can be had without reading the log again. */
+  get result(): RunResult | undefined {
+    return this.#calls && hasEnded(this.#state) ? resultOf(this.#state, this.#calls.list()) : undefined;
   }
 
   /** Driven time up to this moment, and not just up to the last event. */
@@ -110,11 +119,20 @@ export class Journal {
       );
     }
     const seq = this.#state.seq + 1;
-    const { state, states } = fold(this.#state, { ...parseDraft(type, json), seq, at });
-    const unhashed = { seq, at, type, state: JSON.stringify(states), data: json };
+    const event = { type, data: parseDraft(type, json).data, seq, at } as Placed;
+    const { state, states } = fold(this.#state, event);
+    this.#calls?.add(event);
+    const stored = {
+      stream: this.stream,
+      seq,
+      at,
+      type,
+      state: JSON.stringify(states),
+      data: json,
+      hash: "",
+    };
     this.#state = state;
-    this.#hash = chainHash(this.#hash, unhashed);
-    const stored = { stream: this.stream, ...unhashed, hash: this.#hash };
+    this.#hash = stored.hash = chainHash(this.#hash, stored);
     this.#staged.push(stored);
     if (this.#onlooker) this.whenDurable(() => this.#onlooker?.(decode(stored), state));
   }
@@ -127,14 +145,15 @@ export class Journal {
 
   #attachProjections(checkpointEvery: number): void {
     const state = this.#state;
+    const isCheckpointDue = state.seq - this.#checkpointSeq >= checkpointEvery;
     if (this.#staged.length > 0) {
       const summary = summaryOf(state);
-      const json = JSON.stringify(summary);
-      if (this.#summary === undefined) this.attach(putRun(summary, state.run.task));
-      else if (this.#summary !== json) this.attach(updateRun(summary));
-      this.#summary = json;
+      // The row is written with each checkpoint too, so that readers have few steps to count.
+      if (!this.#listed) this.attach(putRun(summary, state.seq, state.run.task));
+      else if (isCheckpointDue || !readsAs(this.#listed, summary)) this.attach(updateRun(summary, state.seq));
+      this.#listed = summary;
     }
-    if (state.seq - this.#checkpointSeq >= checkpointEvery) {
+    if (isCheckpointDue) {
       this.attach(saveCheckpoint(this.stream, { seq: state.seq, hash: this.#hash, json: freeze(state) }));
       this.#checkpointSeq = state.seq;
     }

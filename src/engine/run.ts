@@ -91,7 +91,7 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
       } finally {
         watch.stop();
       }
-      return show();
+      return shift?.result ? (structuredClone(shift.result) as RunResult<Output>) : show();
     },
     async outcome() {
       const { state } = await loadRun(store, id);

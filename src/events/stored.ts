@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
-import { z } from "zod";
 import { describeIssues, RefoldError } from "../errors.js";
 import { type Draft, EVENTS, type EventType, FORMAT_VERSION, type RunEvent } from "./index.js";
+import { parseOften } from "./parse-often.js";
 
 /** An event of any stream as it is stored. `state` and `data` are JSON text, since the hash covers bytes. */
 export interface StoredEvent {
@@ -32,17 +32,6 @@ export function refuseNewerFormat(format: unknown, what: string): void {
   }
 }
 
-/** Compiling a schema takes as long as a few hundred parses, so only those in steady use get it. */
-const USES_TO_COMPILE = 100;
-const inUse = new Map<string, { schema: z.ZodType; uses: number }>();
-
-function check(type: EventType, data: unknown): z.ZodSafeParseResult<unknown> {
-  const entry = inUse.get(type) ?? { schema: EVENTS[type].data, uses: 0 };
-  inUse.set(type, entry);
-  if (++entry.uses === USES_TO_COMPILE) entry.schema = z.compile(entry.schema);
-  return entry.schema.safeParse(data, entry.uses < USES_TO_COMPILE ? { jitless: true } : undefined);
-}
-
 /** Live runs and replays both pass through here, so both fold the same values. */
 export function parseDraft(type: string, json: string): Draft {
   if (!Object.hasOwn(EVENTS, type)) {
@@ -50,7 +39,7 @@ export function parseDraft(type: string, json: string): Draft {
   }
   const data = JSON.parse(json);
   if (type === "run.started") refuseNewerFormat(data?.format, "The run");
-  const parsed = check(type as EventType, data);
+  const parsed = parseOften(EVENTS[type as EventType].data, data);
   if (!parsed.success) {
     throw new RefoldError("invalid_event", `A ${type} event is malformed: ${describeIssues(parsed.error)}`);
   }

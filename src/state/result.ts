@@ -80,6 +80,9 @@ function statusOf(state: RunState): RunStatus {
   return state.run.epoch === 0 || isInLine ? "queued" : "running";
 }
 
+/** While a run's status is `running`, each of these adds one to its `steps`. */
+export const STEP_EVENTS: EventType[] = ["model.replied", "attempt.requested"];
+
 export function summaryOf(state: RunState): RunSummary {
   const { run, turn } = state;
   return {

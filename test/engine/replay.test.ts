@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -12,7 +13,7 @@ import { sql } from "../../src/store/backend.js";
 import { readCheckpoint, saveCheckpoint } from "../../src/store/checkpoints.js";
 import { readEvents } from "../../src/store/events.js";
 import { recordedModel } from "../../src/testing.js";
-import { call, done, runTask, steps } from "../support/engine.js";
+import { call, done, runTask, steps, testEngine } from "../support/engine.js";
 import { folder } from "../support/files.js";
 
 const price = (run, description = "A price") =>
@@ -106,4 +107,18 @@ test("recordedModel passes with the same tools and prompts, and fails where a re
   );
   expect((await again({ instructions: "Be terse." })).error.message).toMatch(/message 0 \(system\)/);
   expect((await again({ tools: [price(() => "", "Reworded")] })).error.message).toMatch(/its tools/);
+});
+
+test("a list counts every step of a run at work, and a result is the same from memory and from the log", async () => {
+  const id = randomUUID();
+  const listed = [];
+  const engine = await testEngine({
+    model: steps(({ step }) => (step < 70 ? call("price", { n: step }) : done("Priced."))),
+    tools: [price(async () => listed.push((await engine.list({ search: id }))[0].steps))],
+    maxIterations: 200,
+  });
+  const result = await (await engine.start({ id, task: "Price." })).result();
+
+  expect(listed).toEqual(Array.from({ length: 70 }, (_, step) => step + 1));
+  expect(result).toEqual(await (await engine.get(id)).result());
 });

@@ -82,7 +82,7 @@ async function play(scenario: string, stopAt?: string) {
     sql("DELETE FROM checkpoints WHERE stream <> $1 OR seq > $2", id, seq),
   ]);
   const { state } = await replayRun(store, id);
-  await store.query(putRun(summaryOf(state), state.run.task));
+  await store.query(putRun(summaryOf(state), state.seq, state.run.task));
   return id;
 }
 

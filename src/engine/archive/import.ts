@@ -108,7 +108,7 @@ async function check(
       },
     });
     if (state.run.id !== stream || !isRunId(stream)) throw badExport(file, EDITED);
-    return [putRun(summaryOf(state), state.run.task)];
+    return [putRun(summaryOf(state), state.seq, state.run.task)];
   } catch (error) {
     if (!(error instanceof DivergenceError)) throw error;
     throw badExport(

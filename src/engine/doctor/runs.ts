@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { RunEvent } from "../../events/index.js";
 import type { RunState } from "../../state/fold.js";
 import { DivergenceError, replay } from "../../state/replay.js";
@@ -7,7 +6,7 @@ import { type Statement, sql } from "../../store/backend.js";
 import { type Checkpoint, readCheckpoint } from "../../store/checkpoints.js";
 import { readContent } from "../../store/content.js";
 import { lastSeq, readPages } from "../../store/events.js";
-import { putRun } from "../../store/runs.js";
+import { isListedAs, putRun } from "../../store/runs.js";
 import type { Store } from "../../store/store.js";
 import { parseJson } from "../../text.js";
 import type { Runtime } from "../runtime.js";
@@ -40,18 +39,9 @@ export async function checkRun(
   const repair = (projection: Repair["projection"], statement: Statement): void =>
     void repairs.push({ stream: id, projection, seq: state.seq, statement });
   if (isCheckpointWrong) repair("checkpoint", sql("DELETE FROM checkpoints WHERE stream = $1", id));
-  const row = putRun(summaryOf(state), state.run.task);
-  if (!(await isListedAs(store, id, row))) repair("list", row);
+  const [summary, { task }] = [summaryOf(state), state.run];
+  if (!(await isListedAs(store, summary, task))) repair("list", putRun(summary, state.seq, task));
   return { events: state.seq, repairs };
-}
-
-async function isListedAs(store: Store, id: string, { values = [] }: Statement): Promise<boolean> {
-  const text = "SELECT id, status, ended::text, wake_at, summary, started_at, search FROM runs WHERE id = $1";
-  const [row] = await store.query(sql(text, id));
-  return isDeepStrictEqual(
-    row,
-    values.map((value) => (value === null ? null : String(value))),
-  );
 }
 
 /** False: the run is being driven or has moved on, and its driver writes its projections itself. */

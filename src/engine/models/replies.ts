@@ -2,6 +2,7 @@ import { z } from "zod";
 import { describeIssues, RefoldError } from "../../errors.js";
 import type { EventData } from "../../events/index.js";
 import type { ToolCall } from "../../events/model.js";
+import { parseOften } from "../../events/parse-often.js";
 import { jsonObject, tokens } from "../../events/shapes.js";
 import { LIMITS } from "../../limits.js";
 import { ModelFailure, type ModelReply } from "../../models/model.js";
@@ -27,7 +28,7 @@ const modelReply = z.object({
 export type Checked = Omit<EventData<"model.replied">, "model" | "calls"> & { calls: Omit<ToolCall, "id">[] };
 
 export function checkReply(reply: ModelReply): Checked {
-  const parsed = modelReply.safeParse(reply);
+  const parsed = parseOften(modelReply, reply);
   if (!parsed.success)
     throw new RefoldError(
       "invalid_reply",
