@@ -46,7 +46,14 @@ export function parseDraft(type: string, json: string): Draft {
   return { type, data: parsed.data } as Draft;
 }
 
-export function decode(stored: StoredEvent): RunEvent {
-  const { data } = parseDraft(stored.type, stored.data);
-  return { ...stored, state: JSON.parse(stored.state), data } as RunEvent;
+export function decode({ stream, seq, at, type, state, data, hash }: StoredEvent): RunEvent {
+  return {
+    stream,
+    seq,
+    at,
+    type,
+    state: JSON.parse(state),
+    data: parseDraft(type, data).data,
+    hash,
+  } as RunEvent;
 }

@@ -1,7 +1,8 @@
-import { type AnyActorScope, type AnyMachineSnapshot, type AnyStateMachine, initialTransition } from "xstate";
+import { type AnyMachineSnapshot, type AnyStateMachine, initialTransition } from "xstate";
 import type { EndStatus } from "../events/shapes.js";
 import type { Signal } from "../events/signal.js";
 import type { Charts } from "./charts.js";
+import { transition } from "./transition.js";
 
 /** The active machines, outermost first. Each but the first is the child of the state before it. */
 export type Stack = readonly AnyMachineSnapshot[];
@@ -20,14 +21,6 @@ export interface Moved {
   /** Each active machine's state, and that of a machine which this very event ended. */
   states: Record<string, string>;
 }
-
-/** XState's own `transition()` builds an actor for each call. Pure machines need none. */
-const inert = {
-  self: {},
-  defer: () => {},
-  actionExecutor: () => {},
-  system: { _sendInspectionEvent: () => {} },
-} as unknown as AnyActorScope;
 
 const initials = new WeakMap<AnyStateMachine, AnyMachineSnapshot>();
 
@@ -49,23 +42,9 @@ export function statesOf(stack: Stack): Record<string, string> {
   return states;
 }
 
-/** Where XState took each transition that has no action. It need not be asked twice. */
-const arrivals = new WeakMap<object, AnyMachineSnapshot>();
-
-function step(snapshot: AnyMachineSnapshot, signal: Signal): AnyMachineSnapshot | undefined {
-  const { machine, status, context } = snapshot;
-  const transition = status === "active" ? machine.getTransitionData(snapshot, signal)[0] : undefined;
-  if (!transition || !(transition.target || transition.actions.length > 0)) return undefined;
-  const arrival = arrivals.get(transition);
-  if (arrival) return { ...arrival, context };
-  const next = machine.transition(snapshot, signal, inert);
-  if (transition.actions.length === 0 && next.context === context) arrivals.set(transition, next);
-  return next;
-}
-
 /** Offers the signal to every active machine. Undefined: none of them accepts it. */
 export function move(charts: Charts, stack: Stack, signal: Signal): Moved | undefined {
-  const stepped = stack.map((snapshot) => step(snapshot, signal));
+  const stepped = stack.map((snapshot) => transition(snapshot, signal));
   let accepted = stepped.some(Boolean);
 
   // A child lives as long as its parent stays in one state.
@@ -77,7 +56,7 @@ export function move(charts: Charts, stack: Stack, signal: Signal): Moved | unde
   const { child, childStartsOn } = metaOf(next.at(-1));
   if (child && childStartsOn === signal.type) {
     const initial = initialOf(charts, child);
-    next.push(step(initial, signal) ?? initial);
+    next.push(transition(initial, signal) ?? initial);
     accepted = true;
   }
   return accepted ? { stack: next, states: statesOf([...next, ...ended]) } : undefined;

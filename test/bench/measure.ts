@@ -11,8 +11,10 @@ export function medians(rounds) {
 
 /** Runs Node afresh. `endsBy` is the signal that the process is meant to die of. */
 export function node(args, { endsBy = null, ...options } = {}) {
-  // The peers would send traces to their makers' services if these were set.
-  const env = Object.entries(process.env).filter(([name]) => !/^(LANG(SMITH|CHAIN)|DBOS|REFOLD)_/.test(name));
+  // These would make the peers send traces, or add a machine's own settings to each start of Node.
+  const env = Object.entries(process.env).filter(
+    ([name]) => !/^(LANG(SMITH|CHAIN)|DBOS|REFOLD|NODE)_/.test(name),
+  );
   const start = performance.now();
   const { status, signal, stdout, stderr } = spawnSync(process.execPath, args, {
     encoding: "utf8",

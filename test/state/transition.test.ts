@@ -1,0 +1,42 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { assign, transition as byXState, createMachine, initialTransition } from "xstate";
+import { replayFile } from "../../src/engine/archive/read.js";
+import { CHARTS } from "../../src/state/charts.js";
+import { transition } from "../../src/state/transition.js";
+
+const FIXTURES = join(import.meta.dirname, "../fixtures/format-1");
+const plain = ({ value, context, status }) => ({ value, context, status });
+
+test("a transition that is remembered comes to what XState makes of it", async () => {
+  const spies = Object.values(CHARTS).map((machine) => vi.spyOn(machine, "getTransitionData"));
+  onTestFinished(() => vi.restoreAllMocks());
+  for (const name of readdirSync(FIXTURES).filter((name) => name.endsWith(".jsonl")))
+    await replayFile(join(FIXTURES, name));
+  const offers = spies.flatMap((spy) => spy.mock.calls);
+
+  const accepted = offers.filter(([snapshot, signal]) => snapshot.can(signal));
+  expect(accepted.length).toBeGreaterThan(300);
+  for (const [snapshot, signal] of accepted)
+    expect(plain(transition(snapshot, signal))).toEqual(
+      plain(byXState(snapshot.machine, snapshot, signal)[0]),
+    );
+});
+
+test("a chart with entry actions is left to XState every time", () => {
+  const machine = createMachine({
+    context: { entered: 0 },
+    initial: "on",
+    states: {
+      on: {
+        entry: assign({ entered: ({ context }) => context.entered + 1 }),
+        on: { again: { target: "on", reenter: true } },
+      },
+    },
+  });
+  let [snapshot] = initialTransition(machine);
+  for (let times = 0; times < 3; times++) snapshot = transition(snapshot, { type: "again" });
+
+  expect(snapshot.context.entered).toBe(4);
+});
