@@ -16,7 +16,7 @@ import { takeItem } from "./mailbox.js";
 import { nextNotice } from "./notices.js";
 import { traced } from "./observers/telemetry.js";
 import { bringWorkspace, checkMovable } from "./relocate.js";
-import { decide, type Request } from "./requests.js";
+import { decide, isMessage, type Request } from "./requests.js";
 import type { Runtime } from "./runtime.js";
 import { enqueue } from "./sessions/queue.js";
 import { stopStoring } from "./storing.js";
@@ -67,7 +67,7 @@ export class Drivers {
       const { ties, run } = journal.state;
       if (ties.session && run.epoch === 0) await enqueue(runtime, ties.session, id);
       const mail = (await unanswered(runtime.store, id)).filter(
-        (mail) => work !== "none" || mail.id === item,
+        (mail) => work !== "none" || mail.id === item || isMessage(mail.item),
       );
       const drafts = request ? decide(runtime, journal.state, request) : [];
       const hasNews = drafts.length > 0 || mail.length > 0;
@@ -81,8 +81,10 @@ export class Drivers {
       const claims =
         !hasEnded(journal.state) && (hasNews || (hasWork && !isAway && !standsInLine(journal.state)));
       if (claims) claim(journal, here);
-      journal.recordAll(drafts);
+      // A message that is only delivered must not overtake those that a crash left in the inbox.
+      if (work !== "none") journal.recordAll(drafts);
       for (const posted of mail) takeItem(runtime, journal, posted);
+      if (work === "none") journal.recordAll(drafts);
       if (claims && drives) adaptToEngine(runtime, journal);
       await journal.commit();
       // A crash may have cut its children short too. This is done while the run is held, so no one sees it idle.

@@ -7,6 +7,7 @@ import { jsonObject } from "../events/shapes.js";
 import { accepts, type RunState } from "../state/fold.js";
 import { hasEnded, pending } from "../state/next.js";
 import { isToldToWait } from "../state/waiting.js";
+import { parseJson } from "../text.js";
 import { tooManyChildren } from "./agents/policy.js";
 import { approve, deny, grantsFor } from "./decisions.js";
 import type { Runtime } from "./runtime.js";
@@ -35,6 +36,12 @@ const request = z.discriminatedUnion("kind", [
 ]);
 export type Request = z.infer<typeof request>;
 export type Of<Kind extends Request["kind"]> = Extract<Request, { kind: Kind }>;
+
+/** Whether an inbox item only says something, so that taking it leaves nothing that must be driven. */
+export function isMessage(item: string): boolean {
+  const kind = request.safeParse(parseJson(item)).data?.kind;
+  return kind === "steer" || kind === "childReported";
+}
 
 export function parseRequest(item: string): Request {
   const parsed = request.safeParse(JSON.parse(item));

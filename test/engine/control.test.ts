@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { defineTool } from "../../src/index.js";
+import { post } from "../../src/store/inbox.js";
 import { scriptedModel } from "../../src/testing.js";
 import { call, done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
@@ -230,4 +231,22 @@ test("verify lets the token count only once the command passes", async () => {
     maxIterations: 2,
   });
   expect(spent).toMatchObject({ status: "incomplete", answer: null, error: { code: "max_iterations" } });
+});
+
+test("a message does not overtake one that a crash left in the inbox", async () => {
+  const engine = await testEngine({ model: steps(done()) });
+  const { id } = await engine.start({ task: "Wait.", detach: true });
+  await post(
+    engine.runtime.store,
+    id,
+    `${id}-left`,
+    JSON.stringify({ kind: "steer", by: "me", text: "First." }),
+  );
+
+  await engine.steer(id, "Second.");
+  const run = await engine.resume(id);
+  await run.result();
+
+  const steers = (await eventsOf(run)).filter(({ type }) => type === "run.steered");
+  expect(steers.map(({ data }) => data.text)).toEqual(["First.", "Second."]);
 });
