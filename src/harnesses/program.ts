@@ -2,6 +2,7 @@ import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from "n
 import { once } from "node:events";
 import { accessSync, constants, statSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
+import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../errors.js";
 import type { FailureKind } from "../events/model.js";
@@ -28,6 +29,8 @@ const STDERR_CHARS = 2000;
 
 /** Its stdin closes when refold dies, however that happens. */
 const SENTINEL = 'read -r _; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"';
+/** Holds the agent back until its sentinel stands, since refold may die between the two starts. */
+const GATE = 'read -r _ <&3 && exec "$@" 3<&-';
 
 function variablesOf({ env = {} }: ProgramConfig): Record<string, string> {
   const expand = (value: string): string =>
@@ -68,10 +71,13 @@ export class Program {
   static async start(config: ProgramConfig, args: string[], attempt: PlacedAttempt): Promise<Program> {
     attempt.signal.throwIfAborted();
     try {
-      const child = spawn(findProgram(config) ?? config.command, args, {
+      const program = findProgram(config);
+      if (program === undefined) throw new Error("It is not installed.");
+      const child = spawn("/bin/sh", ["-c", GATE, "sh", program, ...args], {
         cwd: attempt.workspace,
         env: { ...attempt.env, PWD: attempt.workspace, ...variablesOf(config) },
         detached: true,
+        stdio: ["pipe", "pipe", "pipe", "pipe"],
       });
       await once(child, "spawn");
       return new Program(config, child);
@@ -89,6 +95,10 @@ export class Program {
       detached: true,
       stdio: ["pipe", "ignore", "ignore"],
     }).on("error", () => {});
+    (child.stdio[3] as Duplex)
+      .on("error", () => {})
+      .resume()
+      .end("\n");
     const closed = new Promise((resolve) => child.once("close", resolve));
     this.#exited = new Promise((resolve) => child.once("exit", resolve));
     this.ended = this.#exited.then(async () => {
