@@ -6,8 +6,10 @@ const MOCKING = ["test/formats/changed-chart.test.ts"];
 export default defineConfig({
   test: {
     setupFiles: ["test/support/setup.ts"],
-    // Each worker starts processes of its own, and a database in each takes a core for a moment.
-    maxWorkers: 2,
+    // Each worker starts processes of its own. On 2 cores, a third fills the time that the others wait.
+    maxWorkers: 3,
+    // Node would parse extra certificates at each of its hundreds of starts. Only an install needs them.
+    env: { NODE_EXTRA_CA_CERTS: "", INSTALL_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS ?? "" },
     unstubEnvs: true,
     testTimeout: 120_000,
     hookTimeout: 120_000,

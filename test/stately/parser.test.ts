@@ -16,7 +16,8 @@ beforeAll(() => {
   // npm writes this file last, so an install that was cut short is made again.
   if (!existsSync(`${HERE}node_modules/.package-lock.json`)) {
     const flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
-    execFileSync("npm", ["ci", "--prefix", HERE, ...flags], { cwd: HERE });
+    const env = { ...process.env, NODE_EXTRA_CA_CERTS: process.env.INSTALL_CA_CERTS };
+    execFileSync("npm", ["ci", "--prefix", HERE, ...flags], { cwd: HERE, env });
   }
   extractor = createRequire(import.meta.url)("@xstate/machine-extractor");
 });
