@@ -23,7 +23,7 @@ const FLAGS: Record<string, typeof BASELINE_ONLY | undefined> = {
 
 let compiled: object | undefined;
 
-/** PostgreSQL, compiled once a process. Optimising it costs seconds of CPU and 80 MB, and gains little. */
+/** PostgreSQL, compiled once a process. Optimising it costs seconds of CPU and much memory, and gains little. */
 export function postgresModule(): object {
   if (compiled) return compiled;
   const folder = dirname(createRequire(import.meta.url).resolve("@electric-sql/pglite"));
