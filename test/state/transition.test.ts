@@ -1,19 +1,16 @@
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { assign, transition as byXState, createMachine, initialTransition } from "xstate";
 import { replayFile } from "../../src/engine/archive/read.js";
 import { CHARTS } from "../../src/state/charts.js";
 import { transition } from "../../src/state/transition.js";
+import { goldenExports } from "../formats/fixtures.js";
 
-const FIXTURES = join(import.meta.dirname, "../fixtures/format-1");
 const plain = ({ value, context, status }) => ({ value, context, status });
 
 test("a transition that is remembered comes to what XState makes of it", async () => {
   const spies = Object.values(CHARTS).map((machine) => vi.spyOn(machine, "getTransitionData"));
   onTestFinished(() => vi.restoreAllMocks());
-  for (const name of readdirSync(FIXTURES).filter((name) => name.endsWith(".jsonl")))
-    await replayFile(join(FIXTURES, name));
+  for (const { file } of goldenExports()) await replayFile(file);
   const offers = spies.flatMap((spy) => spy.mock.calls);
 
   const accepted = offers.filter(([snapshot, signal]) => snapshot.can(signal));
