@@ -1,4 +1,5 @@
 import { analyze } from "./analyze.js";
+import { beginTurn } from "./begin-turn.js";
 import { callTools, stopCalls } from "./call-tools.js";
 import { cleanUp } from "./cleanup.js";
 import { compact } from "./compact.js";
@@ -11,7 +12,6 @@ import {
   abandonTurn,
   askModel,
   backOff,
-  beginTurn,
   correctModel,
   restartTurn,
   rideOut,

@@ -6,49 +6,28 @@ import { classifyError } from "../../models/classify.js";
 import type { Cooling } from "../../models/cooldowns.js";
 import { withAdvice } from "../../models/model.js";
 import type { RunState } from "../../state/fold.js";
-import { obstacle, stepBudget } from "../../state/next.js";
 import { requestDigest, requestOf } from "../../state/request.js";
 import type { Failure } from "../../state/views/turn.js";
-import { relativesFor } from "../agents/family.js";
 import { noteFailure, noteSuccess, readCooling } from "../models/cooling.js";
 import { recordOfFailure } from "../models/failures.js";
 import { recordOfReply } from "../models/replies.js";
 import { firstRoute, modelsOf, nextRound, restartRoute } from "../models/routes.js";
-import { goOnNote } from "../prompts/step.js";
 import type { Work } from "./effect.js";
 
 // A switch or a cancel can land at any await. So each effect waits first, looks at the signal, and
 // then decides and records in one stroke.
 
-function request({ journal, signal }: Work, { model, key }: Route, newRound?: true): void {
+export function request({ journal, signal }: Work, { model, key }: Route, newRound?: true): void {
   signal.throwIfAborted();
   journal.record("model.requested", { model, key, digest: requestDigest(journal.state), newRound });
 }
 
-function coolingKeys({ runtime, journal }: Work): Promise<Cooling> {
+export function coolingKeys({ runtime, journal }: Work): Promise<Cooling> {
   return readCooling(runtime, modelsOf(journal.state));
 }
 
 function lastFailure({ turn }: RunState): Failure {
   return turn.failures.at(-1) as Failure;
-}
-
-export async function beginTurn(work: Work): Promise<void> {
-  const { runtime, journal, signal } = work;
-  const cooling = await coolingKeys(work);
-  const relatives = await relativesFor(runtime.store, journal.state);
-  signal.throwIfAborted();
-  const { state } = journal;
-  const blocked = obstacle(state, relatives);
-  if (blocked) return journal.recordAll([blocked]);
-
-  const { steps, owesNote, finishTool } = state.phase;
-  if (owesNote && state.transcript.unread.length === 0) {
-    journal.record("note.added", {
-      text: goOnNote(steps, stepBudget(state), owesNote === "cut", state.run.settings, finishTool),
-    });
-  }
-  request(work, firstRoute(runtime, state, cooling));
 }
 
 export async function askModel(work: Work): Promise<void> {
