@@ -13,7 +13,13 @@ function skillFailed(event: Signal): event is Signal<"phase.ended"> {
 }
 
 function wantsAnalysis(event: Signal): boolean {
-  return event.type === "run.finalized" && event.run.settings.analyze && event.data.status !== "cancelled";
+  if (event.type !== "run.finalized") return false;
+  return event.run.settings.analyze !== false && event.data.status !== "cancelled" && !event.data.trivial;
+}
+
+/** Whether a person, asked about the spent steps, chose to start afresh, and no cancel or timeout has come since. */
+function choseAfresh(stopped: boolean, event: Signal): event is Signal<"phase.ended"> {
+  return !stopped && event.type === "phase.ended" && event.data.choice === "afresh";
 }
 
 /** The life of a run. A state's `meta` names its effect, its child machine, or what it waits for. */
@@ -24,6 +30,10 @@ export const runMachine = setup({
   },
   guards: {
     hasSkills: ({ event }) => event.type === "skills.selected" && event.data.skills.length > 0,
+    choseToStop: ({ event }) => event.type === "phase.ended" && event.data.choice === "stop",
+    mayStartAfresh: ({ context, event }) =>
+      choseAfresh(context.stopped, event) && !event.data.irreversible?.length,
+    mustConfirmAfresh: ({ context, event }) => choseAfresh(context.stopped, event),
     mayFallBack: ({ context, event }) => {
       if (context.stopped || !skillFailed(event)) return false;
       const choice = event.run.settings.onSkillFailure;
@@ -71,7 +81,11 @@ export const runMachine = setup({
       description: "Works on the task with no skill.",
       meta: { effect: "startPhase", child: "step", childStartsOn: "phase.started" },
       on: {
-        "phase.ended": { target: "finalizing" },
+        "phase.ended": [
+          { guard: "mayStartAfresh", target: "cleanup" },
+          { guard: "mustConfirmAfresh", target: "waitingFallback" },
+          { target: "finalizing" },
+        ],
         "run.cancelled": { actions: "stop" },
         "run.timedOut": { actions: "stop" },
       },
@@ -81,6 +95,9 @@ export const runMachine = setup({
       meta: { effect: "startPhase", child: "step", childStartsOn: "phase.started" },
       on: {
         "phase.ended": [
+          { guard: "choseToStop", target: "finalizing" },
+          { guard: "mayStartAfresh", target: "cleanup" },
+          { guard: "mustConfirmAfresh", target: "waitingFallback" },
           { guard: "mayFallBack", target: "cleanup" },
           { guard: "mustAskToFallBack", target: "waitingFallback" },
           { target: "finalizing" },

@@ -59,6 +59,11 @@ export const stepMachine = setup({
       context.asking.includes(callOf(event)) && context.open[0] === callOf(event),
     isFatal: (input) =>
       isOpenCall(input) && input.event.type === "tool.finished" && input.event.data.fatal === true,
+    givesUp: (input) =>
+      isOpenCall(input) &&
+      input.event.type === "tool.finished" &&
+      input.event.data.gaveUp !== undefined &&
+      !input.event.run.hasUnreadMessages,
     nextCallIsAsked: ({ context, event }) =>
       isOpenCall({ context, event }) && context.asking.includes(othersIn(context.open, event)[0] ?? ""),
     hasMoreCalls: (input) => isOpenCall(input) && input.context.open.length > 1,
@@ -155,6 +160,7 @@ export const stepMachine = setup({
         "tool.started": { guard: "isOpenCall", target: "toolCalling" },
         "tool.finished": [
           { guard: "isFatal", target: "stopping", actions: ["takeResult", "markFatal"] },
+          { guard: "givesUp", target: "stopping", actions: "takeResult" },
           { guard: "nextCallIsAsked", target: "waitingApproval", actions: "takeResult" },
           { guard: "hasMoreCalls", actions: "takeResult" },
           { guard: "lastCallAwaitsChildren", target: "waitingChildren", actions: "takeResult" },
@@ -171,7 +177,7 @@ export const stepMachine = setup({
     },
     waitingApproval: {
       description:
-        "The next call needs a person's decision. Only an outside harness needs its process meanwhile.",
+        "The next call needs a person's decision or answer. Only an outside harness needs its process meanwhile.",
       meta: { waitsFor: "approval" },
       on: {
         "approval.requested": { guard: "isOpenCall", actions: "ask" },
@@ -214,9 +220,10 @@ export const stepMachine = setup({
       on: { "context.compacted": { target: "ready" } },
     },
     waitingBudget: {
-      description: "The token or cost budget is spent. A resume with a higher one goes on.",
+      description: "A budget of tokens, cost or steps is spent. A resume with a higher one goes on.",
       meta: { waitsFor: "budget" },
       on: {
+        "limit.reached": { target: "incomplete" },
         "run.resumed": [{ guard: "isOutside", target: "delegating" }, { target: "ready" }],
         "run.forked": [{ guard: "isOutside", target: "delegating" }, { target: "ready" }],
       },
@@ -254,7 +261,7 @@ export const stepMachine = setup({
       meta: { effect: "endPhase", status: "success" },
     },
     incomplete: {
-      description: "A limit, a timeout or a cancel came first.",
+      description: "The model gave up, or a limit, a timeout or a cancel came first.",
       type: "final",
       meta: { effect: "endPhase", status: "incomplete" },
     },

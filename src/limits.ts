@@ -7,6 +7,8 @@ export const LIMITS = {
   shownOutputChars: 30_000,
   /** What is kept of one tool result, for `read_output`. */
   keptOutputBytes: 4 * MB,
+  /** Of base64 in one request. It leaves room under 20 MB, the least that a large provider takes. */
+  requestPictureBytes: 16 * MB,
   replyChars: 4_000_000,
   eventBytes: 32 * MB,
   importLineBytes: 96 * MB,

@@ -2,13 +2,45 @@ import { isCancel, log, select, text } from "@clack/prompts";
 import type { Engine } from "../engine/engine.js";
 import type { Run } from "../engine/run.js";
 import type { Wait } from "../state/waiting.js";
+import { STEPS } from "../state/waiting.js";
 import { inert } from "../text.js";
 import { describeQuestion } from "./report.js";
 
+const output = process.stderr;
+
+const STEPS_HINTS: Record<string, string> = {
+  "go on": "with as many steps again",
+  "start afresh": "undo its changes to the files, and try once more without skills",
+  stop: "keep the files as they are",
+};
+
+async function answerTo({ callId, message = "", choices = [] }: Wait): Promise<string | undefined> {
+  const isSteps = callId === STEPS;
+  if (choices.length > 0) {
+    const options = choices.map((value) => ({
+      value,
+      label: inert(value),
+      hint: isSteps ? STEPS_HINTS[value] : undefined,
+    }));
+    const other = isSteps ? [] : [{ value: "", label: "Something else…" }];
+    const chosen = await select({ message: inert(message), options: [...options, ...other], output });
+    if (chosen !== "") return isCancel(chosen) ? undefined : chosen;
+  }
+  const typed = await text({
+    message: choices.length > 0 ? "Your answer" : inert(message),
+    validate: (value) => (value?.trim() ? undefined : "Type an answer. Ctrl-C leaves the run waiting."),
+    output,
+  });
+  return isCancel(typed) ? undefined : typed;
+}
+
 /** Asks at the terminal, and passes the decision on. Undefined: the person leaves the run waiting. */
 export async function askPerson(engine: Engine, id: string, wait: Wait): Promise<Run | undefined> {
-  const output = process.stderr;
   const call = wait.callId;
+  if (wait.kind === "question") {
+    const answer = await answerTo(wait);
+    return answer === undefined ? undefined : engine.answer(id, answer, { call });
+  }
   log.warn(inert(describeQuestion(wait)), { output });
   const choice = await select({
     message: "Allow this?",

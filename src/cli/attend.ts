@@ -140,7 +140,7 @@ async function seeToWait(connection: Connection, result: RunResult): Promise<Run
   const { engine, flags, command } = connection;
   const asker = await askerOf(connection, result);
   const [wait] = asker.waitingFor;
-  if (!wait || !isDecision(wait)) return undefined;
+  if (!wait || !(isDecision(wait) || wait.kind === "question")) return undefined;
   if (canAsk(flags)) {
     const { askPerson } = await import("./ask.js");
     return askPerson(engine, asker.id, wait).catch((error) => {

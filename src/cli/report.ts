@@ -45,6 +45,14 @@ export function nextMoves({ id, status, waitingFor, error }: RunResult, command:
     if (wait.kind === "delivery") return [];
     if (wait.kind === "child")
       return [`Waiting for the sub-agent ${wait.runId}. Go on with: ${command("resume", id)}`];
+    if (wait.kind === "question") {
+      const several = waitingFor.filter(({ kind }) => kind === "question").length > 1;
+      return [
+        `Waiting for an answer. ${wait.message}`,
+        ...(wait.choices ?? []).map((choice) => `  - ${choice}`),
+        `  ${command("answer", id, "TEXT", ...(several ? ["--call", wait.callId ?? ""] : []))}`,
+      ];
+    }
     if (wait.kind === "client") {
       return [
         `Waiting for the result of ${describeQuestion(wait)}`,

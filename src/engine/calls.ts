@@ -18,7 +18,7 @@ import {
 import { SPAWN_AGENT } from "./agents/tool.js";
 import type { Work } from "./effects/effect.js";
 import { inSpanOf } from "./observers/telemetry.js";
-import { denial, editedCall, paragraphs, repeatWarning, unknownOutcome } from "./prompts/step.js";
+import { denial, editedCall, paragraphs, repeatWarning, unanswered, unknownOutcome } from "./prompts/step.js";
 import { matchesAny } from "./tools/names.js";
 
 /** An open call that is fit to run. */
@@ -40,13 +40,12 @@ export const UNKNOWN: ToolResult = { outcome: "unknown", output: "" };
 /** What is to become of an open call. It does nothing yet. */
 export async function examine({ journal, toolbox, signal }: Work, call: OpenCall): Promise<Verdict> {
   const { state } = journal;
-  if (call.decision?.result !== undefined) return { is: "settled", result: ok(call.decision.result) };
+  if (call.decision?.result !== undefined)
+    return { is: "settled", result: { ...ok(call.decision.result), paged: call.question === "question" } };
   // The attempt that asked for permission has died with its driver.
   if (call.decision?.granted === false && call.question !== "permission") {
-    return {
-      is: "settled",
-      result: call.started ? UNKNOWN : { outcome: "denied", output: denial(call.decision.reason) },
-    };
+    const output = (call.question === "question" ? unanswered : denial)(call.decision.reason);
+    return { is: "settled", result: call.started ? UNKNOWN : { outcome: "denied", output } };
   }
   const offered = state.transcript.tools.map((tool) => tool.name);
   // A child that is too deep to be offered spawn_agent still gets the real reason.
@@ -67,12 +66,14 @@ export async function examine({ journal, toolbox, signal }: Work, call: OpenCall
         `The call was not run, since its arguments are not a valid JSON object: ${clip(call.broken, 500)}`,
       );
     }
-    if (tool.isClients) return { is: "asking", question: "client" };
-    const valid = await tool.check(call.arguments);
-    const asks =
-      !call.decision && !call.started && !isCovered(state, call.name) && (await valid.needsApproval?.());
+    const mayAsk = !call.decision && !call.started && !isCovered(state, call.name);
+    // A schema's refinements and an approval function are the user's code, which may never settle.
+    const valid = await unlessAborted(tool.check(call.arguments), signal);
+    if (tool.answeredBy) return { is: "asking", question: tool.answeredBy };
+    const asks = mayAsk && (await unlessAborted(Promise.resolve(valid.needsApproval?.()), signal));
     return asks ? { is: "asking", question: "approval" } : { is: "runnable", call, tool, valid };
   } catch (error) {
+    if (signal.aborted && error === signal.reason) throw error;
     return { is: "settled", result: call.started ? UNKNOWN : failure(error) };
   }
 }

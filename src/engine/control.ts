@@ -8,7 +8,7 @@ import { collectAnswer, post } from "../store/inbox.js";
 import { isRecord } from "../text.js";
 import { asText } from "../tools/define.js";
 import { descendantsOf } from "./agents/family.js";
-import { questionsOf } from "./decisions.js";
+import { openQuestions, questionsOf } from "./decisions.js";
 import type { Errand, Shift } from "./drivers.js";
 import { checkText } from "./input.js";
 import { loadRun } from "./load.js";
@@ -45,6 +45,12 @@ export interface DenyOptions extends Decision {
   call?: string;
   /** The model sees it. */
   reason?: string;
+}
+
+/** Which question is answered. */
+export interface AnswerOptions extends Decision {
+  /** The call's id. It is needed only where several questions wait. */
+  call?: string;
 }
 
 const POLL_MS = 100;
@@ -136,7 +142,10 @@ async function callsToDecide(
 }
 
 export async function approve(runtime: Runtime, id: string, options: ApproveOptions): Promise<Started> {
-  const { state, calls } = await callsToDecide(runtime, id, options.call);
+  const { state, calls: waiting } = await callsToDecide(runtime, id, options.call);
+  // A question that waits beside the calls is left for its answer.
+  const others = waiting.filter((call) => !openQuestions(state).includes(call));
+  const calls = others.length > 0 ? others : waiting;
   const { always, arguments: edited } = options;
   const result = options.result === undefined ? undefined : asText(options.result);
   if (edited !== undefined) await checkEdit(runtime, state, calls, edited);
@@ -183,6 +192,32 @@ export async function deny(runtime: Runtime, id: string, options: DenyOptions): 
       "all",
     ),
   };
+}
+
+export async function answer(
+  runtime: Runtime,
+  id: string,
+  text: string,
+  options: AnswerOptions,
+): Promise<Started> {
+  checkText(text, "answer");
+  const { state } = await loadRun(runtime.store, id);
+  const questions = options.call === undefined ? openQuestions(state) : [options.call];
+  const [call] = questions;
+  if (call === undefined) {
+    const children = state.ties.children.map(({ run }) => run).join(", ");
+    const hint = children && ` If a sub-agent asks, name its run: ${children}.`;
+    throw new RefoldError(
+      "not_waiting",
+      `Run ${id} waits for no answer; its question may have been answered already.${hint}`,
+    );
+  }
+  if (questions.length > 1)
+    throw new RefoldError(
+      "invalid_input",
+      `Run ${id} asks several questions. Name one of these calls: ${questions.join(", ")}.`,
+    );
+  return { id, shift: await send(runtime, id, { kind: "answer", by: whoIs(options), call, text }, "all") };
 }
 
 export async function cancel(runtime: Runtime, id: string, options: Decision): Promise<Started> {

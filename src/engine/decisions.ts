@@ -2,14 +2,16 @@
 
 import { RefoldError } from "../errors.js";
 import type { Draft } from "../events/index.js";
+import type { Problem } from "../events/shapes.js";
 import type { RunState } from "../state/fold.js";
 import { pending } from "../state/next.js";
 import { isUndecided, type OpenCall, questionId } from "../state/views/calls.js";
-import { FALLBACK } from "../state/waiting.js";
+import { FALLBACK, STEPS, stepsQuestion } from "../state/waiting.js";
 import type { Of } from "./requests.js";
 
-/** The ids that `approve` and `deny` can name now. */
+/** The ids that `approve`, `deny` and `answer` can name now. */
 export function questionsOf(state: RunState): string[] {
+  if (stepsQuestion(state)) return [STEPS];
   if (pending(state).waitsFor === FALLBACK) return [FALLBACK];
   return state.run.stop ? [] : state.calls.open.filter(isUndecided).map(questionId);
 }
@@ -53,6 +55,13 @@ export function grantsFor(
 export function approve(state: RunState, { kind: _kind, calls: named, ...decision }: Of<"approve">): Draft[] {
   const { by, always, result } = decision;
   const calls = asked(state, named);
+  const question = openQuestions(state).find((call) => calls.includes(call));
+  if (question) {
+    throw new RefoldError(
+      "invalid_input",
+      `Run ${state.run.id} asks a question in ${question}, so there is nothing to approve. Answer it instead.`,
+    );
+  }
   const granted = calls.map((call): Draft => ({ type: "approval.granted", data: { call, ...decision } }));
   const clients = state.calls.open.filter((call) => calls.includes(call.id) && call.question === "client");
   if (result === undefined ? clients.length > 0 : clients.length !== 1 || calls.length > 1) {
@@ -66,5 +75,35 @@ export function approve(state: RunState, { kind: _kind, calls: named, ...decisio
 }
 
 export function deny(state: RunState, { calls, by, reason }: Of<"deny">): Draft[] {
+  if (asked(state, calls).includes(STEPS)) return chooseAfterSteps(state, "stop", by);
   return asked(state, calls).map((call) => ({ type: "approval.denied", data: { call, by, reason } }));
+}
+
+/** Those of `questionsOf` that take an answer. */
+export function openQuestions(state: RunState): string[] {
+  const isQuestion = (id: string): boolean =>
+    id === STEPS || state.calls.open.some((call) => call.id === id && call.question === "question");
+  return questionsOf(state).filter(isQuestion);
+}
+
+export function answer(state: RunState, { call, text, by }: Of<"answer">): Draft[] {
+  if (!openQuestions(state).includes(asked(state, [call])[0] ?? ""))
+    throw new RefoldError("not_waiting", `${call} is no question. Approve or deny it.`);
+  if (call === STEPS) return chooseAfterSteps(state, text, by);
+  return [{ type: "approval.granted", data: { call, by, result: text } }];
+}
+
+function chooseAfterSteps(state: RunState, text: string, by: string): Draft[] {
+  const { choices = [] } = stepsQuestion(state) ?? {};
+  const choice = choices.find((one) => one === text.trim().toLowerCase());
+  if (!choice) throw new RefoldError("invalid_input", `Answer with one of: ${choices.join(", ")}.`);
+  if (choice === "go on") {
+    const changes = { maxIterations: state.phase.steps + state.run.settings.maxIterations };
+    return [
+      { type: "settings.changed", data: { changes, by } },
+      { type: "run.resumed", data: {} },
+    ];
+  }
+  const error = state.phase.problem as Problem;
+  return [{ type: "limit.reached", data: { error, choice: choice === "stop" ? "stop" : "afresh", by } }];
 }

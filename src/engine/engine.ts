@@ -7,7 +7,9 @@ import type { SpawnResult } from "./agents/spawn.js";
 import { type SpawnOptions, spawn } from "./agents/spawning.js";
 import { deleteRun, expectRun, type ListOptions, listRuns, replayRun } from "./catalogue.js";
 import {
+  type AnswerOptions,
   type ApproveOptions,
+  answer,
   approve,
   cancel,
   type Decision,
@@ -49,6 +51,8 @@ export interface Engine {
   approve(id: string, options?: ApproveOptions): Promise<Run>;
   /** Refuses what the run waits for, and drives it on. */
   deny(id: string, options?: DenyOptions): Promise<Run>;
+  /** Answers the question that the run waits on, and drives it on. */
+  answer(id: string, text: string, options?: AnswerOptions): Promise<Run>;
   /** Stops a run for good, whichever process drives it. */
   cancel(id: string, options?: Decision): Promise<Run>;
   /** Adds a message from the user, which the model sees at its next turn. */
@@ -109,6 +113,7 @@ export function engineOf(runtime: Runtime): Engine {
     fork: async (id, options = {}) => handle(await forkRun(runtime, id, options)),
     approve: async (id, options = {}) => handle(await approve(runtime, id, options)),
     deny: async (id, options = {}) => handle(await deny(runtime, id, options)),
+    answer: async (id, text, options = {}) => handle(await answer(runtime, id, text, options)),
     cancel: async (id, options = {}) => handle(await cancel(runtime, id, options)),
     steer: async (id, text, options = {}) => handle(await steer(runtime, id, text, options)),
     switchModel: async (id, model, options = {}) => handle(await switchModel(runtime, id, model, options)),

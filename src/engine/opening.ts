@@ -1,44 +1,80 @@
 import { readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { machine, type } from "node:os";
+import { dirname, join, relative } from "node:path";
 import type { Settings } from "../events/settings.js";
 import type { RunState } from "../state/fold.js";
 import { clip, decodeText } from "../text.js";
+import { gitStatus } from "../workspace/git-status.js";
 import { isWithin, realPath } from "../workspace/paths.js";
+import { gitRootOf } from "../workspace/rules.js";
 import { survey } from "../workspace/survey.js";
-import { answerAsJson, channelBriefing, projectNotes } from "./prompts/agents.js";
-import { paragraphs, systemPrompt, workspaceBriefing } from "./prompts/step.js";
+import { answerAsJson, channelBriefing, notesFromAbove, projectNotes } from "./prompts/agents.js";
+import {
+  budgetLine,
+  dateLine,
+  paragraphs,
+  placeBriefing,
+  systemPrompt,
+  workspaceBriefing,
+} from "./prompts/step.js";
 import type { Runtime } from "./runtime.js";
 import { storeFolder } from "./tools/surroundings.js";
 
 const NOTES_CHARS = 20_000;
 const LARGEST_NOTES_BYTES = 1024 * 1024;
 
-/** A phase's system message, before its skills. An outside harness has a prompt and reads AGENTS.md by itself. */
-export function systemFor(settings: Settings, finishTool: string | undefined): string {
-  const { harness, promptMode, instructions, extraSystemPrompt, outputSchema } = settings;
-  if (harness) return paragraphs(instructions, extraSystemPrompt, outputSchema && answerAsJson(outputSchema));
-  if (promptMode === "none") return extraSystemPrompt ?? "";
-  const notes = settings.bootstrapContext === false ? undefined : agentsFile(settings.workspace);
-  return paragraphs(systemPrompt(settings, finishTool), notes && projectNotes(notes), extraSystemPrompt);
+/** A bare model turn, an outside harness and a run with its own system message are told nothing of their setting. */
+export function isBriefed({ disableTools, promptMode, harness }: Settings): boolean {
+  return !disableTools && promptMode !== "none" && !harness;
 }
 
-export function briefingFor(runtime: Runtime, { run: { settings, task }, ties }: RunState): string {
-  const { workspace, disableTools, promptMode, harness } = settings;
-  const looks = workspace !== undefined && !disableTools && promptMode !== "none" && !harness;
-  const holdings = looks && survey(workspace, [storeFolder(runtime)], task, runtime.clock.now());
+/** A phase's system message, before its skills. An outside harness has a prompt and reads AGENTS.md by itself. */
+export function systemFor(settings: Settings, finishTool: string | undefined, now: number): string {
+  const { harness, promptMode, instructions, extraSystemPrompt, outputSchema, workspace } = settings;
+  if (harness) return paragraphs(instructions, extraSystemPrompt, outputSchema && answerAsJson(outputSchema));
+  if (promptMode === "none") return extraSystemPrompt ?? "";
+  const notes = settings.bootstrapContext === false || workspace === undefined ? [] : notesFor(workspace);
+  // Only a workspace brings a briefing, which is where the date stands otherwise.
+  const facts = isBriefed(settings) ? [budgetLine(settings), workspace === undefined && dateLine(now)] : [];
+  return paragraphs(systemPrompt(settings, finishTool), ...facts, ...notes, extraSystemPrompt);
+}
+
+export async function briefingFor(
+  runtime: Runtime,
+  { run: { settings, task }, ties }: RunState,
+): Promise<string> {
+  const { workspace } = settings;
+  const channel = ties.input.channel && channelBriefing(ties.input.channel);
+  if (workspace === undefined || !isBriefed(settings)) return paragraphs(channel);
+  const now = runtime.clock.now();
   return paragraphs(
-    holdings && workspaceBriefing(holdings),
-    ties.input.channel && channelBriefing(ties.input.channel),
+    `${dateLine(now)} ${placeBriefing(workspace, `${type()} ${machine()}`, await gitStatus(workspace))}`,
+    workspaceBriefing(survey(workspace, [storeFolder(runtime)], task, now)),
+    channel,
   );
 }
 
-function agentsFile(workspace: string | undefined): string | undefined {
-  if (workspace === undefined) return undefined;
+/** Each AGENTS.md from the repository's root down to the workspace. The nearest comes last, so that it counts most. */
+function notesFor(workspace: string): string[] {
+  const root = gitRootOf(workspace) ?? workspace;
+  const notes: string[] = [];
+  for (let folder = workspace; ; folder = dirname(folder)) {
+    const path = join(folder, "AGENTS.md");
+    const text = readNotes(path, root);
+    if (text)
+      notes.unshift(
+        folder === workspace ? projectNotes(text) : notesFromAbove(relative(workspace, path), text),
+      );
+    if (folder === root) return notes;
+  }
+}
+
+function readNotes(file: string, root: string): string | undefined {
   try {
-    // A link must not bring a file from outside the workspace into the prompt.
-    const path = realPath(join(workspace, "AGENTS.md"));
+    // A link must not bring a file from outside the project into the prompt.
+    const path = realPath(file);
     const stats = statSync(path);
-    if (!isWithin(workspace, path) || !stats.isFile() || stats.size > LARGEST_NOTES_BYTES) return undefined;
+    if (!isWithin(root, path) || !stats.isFile() || stats.size > LARGEST_NOTES_BYTES) return undefined;
     return clip(decodeText(readFileSync(path)).trim(), NOTES_CHARS);
   } catch {
     return undefined;

@@ -143,6 +143,8 @@ const FIXED = {
   outputSchema: true,
   skills: true,
   keepSkills: true,
+  askUser: true,
+  onMaxIterations: true,
   verify: true,
   extraSystemPrompt: true,
   promptMode: true,

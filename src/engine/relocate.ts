@@ -46,7 +46,7 @@ function ownerOf(site: string): string | undefined {
 function mustMove(runtime: Runtime, state: RunState): boolean {
   const { run, calls, phase } = state;
   if (hasEnded(state) || !(isElsewhere(runtime, state) || isBorrowed(runtime, state))) return false;
-  if (run.outcome) return run.settings.analyze;
+  if (run.outcome) return run.settings.analyze !== false && !run.outcome.trivial;
   return !run.stop || calls.open.some((call) => call.started) || phase.verification !== null;
 }
 

@@ -9,7 +9,7 @@ import { hasEnded, pending } from "../state/next.js";
 import { isToldToWait } from "../state/waiting.js";
 import { parseJson } from "../text.js";
 import { tooManyChildren } from "./agents/policy.js";
-import { approve, deny, grantsFor } from "./decisions.js";
+import { answer, approve, deny, grantsFor } from "./decisions.js";
 import type { Runtime } from "./runtime.js";
 
 const MAX_MESSAGES = 200;
@@ -27,6 +27,7 @@ const request = z.discriminatedUnion("kind", [
     result: z.string().optional(),
   }),
   z.object({ kind: z.literal("deny"), by, calls: z.array(z.string()), reason: z.string().optional() }),
+  z.object({ kind: z.literal("answer"), by, call: z.string(), text: z.string() }),
   z.object({ kind: z.literal("cancel"), by }),
   z.object({ kind: z.literal("steer"), by, text: z.string() }),
   z.object({ kind: z.literal("resume"), by, changes: settings.partial() }),
@@ -59,6 +60,8 @@ export function decide({ clock }: Pick<Runtime, "clock">, state: RunState, reque
       return approve(state, request);
     case "deny":
       return deny(state, request);
+    case "answer":
+      return answer(state, request);
     case "cancel":
       return cancel(state, request);
     case "steer":
@@ -95,8 +98,8 @@ function cancel(state: RunState, { by }: Of<"cancel">): Draft[] {
 }
 
 function refuseIfEnding(state: RunState): void {
-  const { effect } = pending(state);
-  if (state.run.outcome || state.run.stop || effect === "endPhase" || effect === "finalize")
+  const { effect = "" } = pending(state);
+  if (state.run.outcome || state.run.stop || ["stopCalls", "endPhase", "finalize"].includes(effect))
     throw tooLate(state);
 }
 

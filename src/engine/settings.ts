@@ -67,7 +67,7 @@ function withoutOwnModel(settings: Helpers, other: string | undefined, harness: 
   return {
     selectorModel: settings.selectorModel ?? analysisModel,
     analysisModel,
-    analyze: settings.analyze && analysisModel !== undefined,
+    analyze: analysisModel !== undefined && settings.analyze,
   };
 }
 
@@ -111,6 +111,7 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
       verify: undefined,
       clientTools: undefined,
       extraSystemPrompt: undefined,
+      onMaxIterations: undefined,
       analyze: false,
     },
   };

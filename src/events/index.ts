@@ -8,9 +8,9 @@ import { stepEvents } from "./step.js";
 import { workspaceEvents } from "./workspace.js";
 
 /** The shape of stored events. A reader refuses a higher one. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 /** How a log becomes a request. Raise it with any change to that, and keep the old way for old runs. */
-export const BEHAVIOUR_VERSION = 1;
+export const BEHAVIOUR_VERSION = 2;
 
 /** Every event of a run's stream. */
 export const EVENTS = {

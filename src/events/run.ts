@@ -2,6 +2,7 @@ import { z } from "zod";
 import { runInput, ties } from "./agents.js";
 import { settings } from "./settings.js";
 import { count, digest, endStatus, fact, problem, toolSpec, transition } from "./shapes.js";
+import { stepsChoice } from "./step.js";
 
 export const phaseName = z.enum(["toolsOnly", "phase1", "phase2", "analyzing"]);
 export type PhaseName = z.infer<typeof phaseName>;
@@ -47,6 +48,8 @@ export const runEvents = {
     answer: z.string().nullable(),
     output: z.unknown().optional(),
     error: problem.nullable(),
+    /** With `analyze: "auto"`: the run has nothing to teach, so it is not analysed. */
+    trivial: z.boolean().optional(),
   }),
   "run.ended": transition({}),
 
@@ -66,11 +69,14 @@ export const runEvents = {
     taskLabel: z.string().optional(),
     /** What the model is told before its first step. */
     briefing: z.string().optional(),
+    /** The budget of steps that the model is told of. */
+    stepBudget: count.optional(),
   }),
   "phase.ended": transition({
     status: endStatus,
     error: problem.nullable(),
     /** What the phase did that a cleanup cannot undo, and that a retry might do again. */
     irreversible: z.array(z.string()).optional(),
+    choice: stepsChoice.optional(),
   }),
 };

@@ -74,6 +74,10 @@ export const runOptions = z
       .refine((schema) => !("_zod" in schema), "takes a JSON Schema; give a zod schema as output")
       .describe("A JSON Schema for the result's output."),
     maxIterations: atLeastOne.describe("Steps in one phase."),
+    onMaxIterations: z
+      .enum(["end", "ask"])
+      .describe("Whether spent steps end the phase, or a person decides."),
+    askUser: z.boolean().describe("Offer ask_user, whose question makes the run wait for an answer."),
     timeout: z.number().positive().describe("Seconds of driven time, after which the run ends."),
     tokenBudget: atLeastOne.describe("Tokens after which the run waits."),
     maxCost: z.number().positive().describe("Cost after which the run waits. Needs prices."),
@@ -87,11 +91,15 @@ export const runOptions = z
     onUnknown: z.enum(["tell", "wait"]).describe("Who deals with a call whose outcome a crash hid."),
     verify: name.describe("A command that must exit 0 before the task counts as complete."),
     skills: z.array(name).describe("Folders of Agent Skills."),
-    keepSkills: z.boolean().describe("Keep the skills' text in the system message after the first step."),
+    keepSkills: z.boolean().describe("False takes the skills' text out of the prompt after the first step."),
     selectorModel: name.describe("The model that picks skills."),
     embeddingModel: name.describe("A model whose embeddings help to rank skills."),
     onSkillFailure: z.enum(["auto", "retry", "ask", "stop"]).describe("What follows a failed phase 1."),
-    analyze: z.boolean().describe("Analyse the run after its outcome."),
+    analyze: z
+      .union([z.boolean(), z.literal("auto")])
+      .describe(
+        "Analyse the run after its outcome. auto skips a success that used no skill and changed nothing.",
+      ),
     analysisModel: name.describe("The model for analysis and evolution."),
     analysisTimeout: z.number().positive().describe("Seconds for analysis and evolution together."),
     evolution: z.enum(["auto", "review", "off"]).describe("Whether new skill versions wait for review."),
@@ -112,7 +120,7 @@ export const DEFAULTS = {
   allowTools: [],
   onUnknown: "tell",
   skills: [],
-  keepSkills: false,
+  keepSkills: true,
   onSkillFailure: "auto",
   analyze: false,
   analysisTimeout: 300,

@@ -10,23 +10,41 @@ export type EffectKind = z.infer<typeof effectKind>;
 
 /**
  * `unknown`: whether to run again a call whose outcome a crash hid. `client`: the caller is to run
- * the call. `permission`: an outside harness asks, in the middle of its attempt.
+ * the call. `permission`: an outside harness asks, in the middle of its attempt. `question`: the model asks the user.
  */
-export const question = z.enum(["approval", "unknown", "client", "permission"]);
+export const question = z.enum(["approval", "unknown", "client", "permission", "question"]);
 export type Question = z.infer<typeof question>;
+
+/** What a person chose to end a phase with, once its steps were spent. */
+export const stepsChoice = z.enum(["afresh", "stop"]);
+
+const keptText = z.object({ from: z.enum(["user", "skill"]), text: z.string() });
+export type KeptText = z.infer<typeof keptText>;
 
 const decision = { call: z.string(), by: z.string() };
 
 /** The step loop: tool calls, approvals, limits and compaction. */
 export const stepEvents = {
   /** With `later`, it joins the window at the next request, so it never parts a call from its result. */
-  "note.added": fact({ text: z.string(), later: z.boolean().optional() }),
-  "limit.reached": transition({ error: problem }),
+  "note.added": fact({
+    text: z.string(),
+    later: z.boolean().optional(),
+    /** The note tells the model of this budget of steps. */
+    stepBudget: count.optional(),
+  }),
+  "limit.reached": transition({ error: problem, choice: stepsChoice.optional(), by: z.string().optional() }),
   /** `of` is the run above this one whose budget it is. */
   "budget.spent": transition({ error: problem, of: z.string().optional() }),
   "context.exceeded": transition({ tokens: count }),
   /** The oldest `dropped` messages of the window give way to `summary`. */
-  "context.compacted": transition({ dropped: count, summary: z.string().nullable() }),
+  "context.compacted": transition({
+    dropped: count,
+    summary: z.string().nullable(),
+    /** What stays word for word, from this and all earlier compactions. */
+    kept: z.array(keptText).optional(),
+  }),
+  /** The oldest `messages` of the window lose their pictures, and each that had any gets `note`. */
+  "pictures.dropped": fact({ messages: count, note: z.string() }),
   "step.stopped": transition({}),
 
   "approval.requested": transition({
@@ -39,7 +57,7 @@ export const stepEvents = {
     ...decision,
     always: z.boolean().optional(),
     arguments: jsonObject.optional(),
-    /** What the caller got from running a client tool. */
+    /** What the caller got from running a client tool, or the user's answer to a question. */
     result: z.string().optional(),
   }),
   "approval.denied": transition({ ...decision, reason: z.string().optional() }),
@@ -70,6 +88,8 @@ export const stepEvents = {
     errorType: z.string().optional(),
     exitCode: z.number().int().optional(),
     fatal: z.boolean().optional(),
+    /** The model's reason for giving up. */
+    gaveUp: z.string().optional(),
     /** What a valid call of the phase's finish tool delivered. */
     value: z.unknown().optional(),
     /** Shown to the model after the output. */

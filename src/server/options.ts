@@ -43,6 +43,8 @@ const fixedOptions = runOptions.pick({
   completion: true,
   outputSchema: true,
   keepSkills: true,
+  askUser: true,
+  onMaxIterations: true,
   disableTools: true,
   clientTools: true,
   verify: true,

@@ -45,11 +45,17 @@ export const runStatus = z.enum(["queued", "running", "interrupted", "waiting", 
 const wait = z.object({
   kind: z
     .string()
-    .describe("approval, unknown, client, fallback, budget, provider, child or delivery. More may come."),
+    .describe(
+      "approval, unknown, question, client, fallback, budget, provider, child or delivery. More may come.",
+    ),
   callId: z.string().optional(),
   tool: z.string().optional(),
   input: object.optional(),
   message: z.string().optional(),
+  choices: z
+    .array(z.string())
+    .optional()
+    .describe("For question, whose text is message: answers to choose from."),
   live: z.boolean().optional().describe("An outside harness asks, so its driver must stay alive."),
   runId: z.string().optional().describe("For child: the sub-agent's run."),
   budgetOf: z.string().optional().describe("For a sub-agent's budget: the run to resume with a higher one."),

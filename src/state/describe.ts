@@ -5,7 +5,7 @@ import { describeCleanup } from "./views/files.js";
 
 /** A call in a few words: its name, and the argument that says the most. */
 export function describeCall(name: string, input: Record<string, unknown>, maxChars = 100): string {
-  const telling = input.command ?? input.pattern ?? input.path ?? input.query;
+  const telling = input.command ?? input.pattern ?? input.path ?? input.query ?? input.question;
   const rest =
     typeof telling === "string" ? telling : Object.keys(input).length > 0 ? JSON.stringify(input) : "";
   return oneLine(`${name} ${rest}`, maxChars);
@@ -52,6 +52,7 @@ const DETAILS: { [Type in EventType]?: (data: EventData<Type>) => string } = {
   "turn.abandoned": ({ error }) => error.message,
   "context.compacted": ({ dropped, summary }) =>
     `${plural(dropped, "message")} ${summary === null ? "dropped" : "summarised"}`,
+  "pictures.dropped": ({ messages }) => `from the oldest ${plural(messages, "message")}`,
   "model.requested": ({ model }) => model,
   "model.replied": ({ text, calls }) =>
     calls.map((call) => describeCall(call.name, call.arguments)).join("; ") || answerOf(text),

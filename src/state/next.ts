@@ -26,7 +26,8 @@ export function stepBudget({ phase, run }: RunState): number {
 /** What stands in the way of another model turn, as the event that reports it. */
 export function obstacle(state: RunState, relatives: Relatives): Draft | undefined {
   const limit = reachedLimit(state);
-  if (limit) return { type: "limit.reached", data: { error: limit } };
+  if (limit)
+    return { type: asksForSteps(state, limit) ? "budget.spent" : "limit.reached", data: { error: limit } };
   const budget = spentBudget(state, relatives);
   if (budget) return budget;
   const tokens = contextTokens(state.transcript);
@@ -36,6 +37,10 @@ export function obstacle(state: RunState, relatives: Relatives): Draft | undefin
     return { type: "context.exceeded", data: { tokens } };
   }
   return undefined;
+}
+
+function asksForSteps({ run: { settings, outcome } }: RunState, limit: Problem): boolean {
+  return limit.code === "max_iterations" && settings.onMaxIterations === "ask" && !settings.yes && !outcome;
 }
 
 export function reachedLimit(state: RunState): Problem | undefined {
@@ -53,6 +58,17 @@ export function reachedLimit(state: RunState): Problem | undefined {
     return { code: "max_iterations", message };
   }
   return undefined;
+}
+
+/** Whether the model should hear of its steps now: its budget has changed, or the last fifth of it begins. */
+export function isReminderDue(state: RunState): boolean {
+  const { steps, toldBudget, remindedAt } = state.phase;
+  const budget = stepBudget(state);
+  if (toldBudget === undefined) return false;
+  if (toldBudget !== budget) return true;
+  // With fewer than 5 steps, the end is near from the start.
+  const lastSteps = Math.min(Math.max(Math.round(budget / 5), 2), 10);
+  return budget >= 5 && budget - steps === lastSteps && remindedAt !== steps;
 }
 
 /** The timeout that applies now, and the driven time at which it falls. */

@@ -1,6 +1,7 @@
 import type { Settings } from "../events/settings.js";
 import type { Purpose, ToolSpec } from "../events/shapes.js";
 import { sha256 } from "../events/stored.js";
+import { LIMITS } from "../limits.js";
 import type { RunState } from "./fold.js";
 import { charsOf, extend, type Message, type Transcript, waitingMessages } from "./views/transcript.js";
 import { estimateTokens } from "./views/usage.js";
@@ -44,10 +45,11 @@ export function contextTokens({ head, chain }: Transcript): number {
 }
 
 /** These words are not in the log, so changing them takes a new behaviour version. */
-function recap({ summary, unsummarized }: Transcript): Message[] {
+function recap({ summary, unsummarized, kept }: Transcript): Message[] {
   const parts = [
     summary === null ? "" : `Summary of the earlier steps:\n${summary}`,
     unsummarized > 0 ? `[${unsummarized} earlier messages were dropped to fit the context window.]` : "",
+    ...kept.map(({ from, text }) => (from === "user" ? `In those steps the user said:\n${text}` : text)),
   ].filter(Boolean);
   return parts.length > 0 ? [{ role: "user", content: parts.join("\n\n"), internal: true }] : [];
 }
@@ -64,4 +66,25 @@ export function messagesToDrop({ window, chain }: Transcript): number {
   // The newest group is over half the window. Keep it, unless nothing else is left to drop.
   const newest = window.findLastIndex((message) => message.role !== "tool");
   return newest > 0 ? newest : window.length;
+}
+
+function pictureBytes(message: Message): number {
+  const images = "images" in message ? message.images : undefined;
+  return images?.reduce((sum, { base64 }) => sum + base64.length, 0) ?? 0;
+}
+
+/**
+ * How many of the window's oldest messages must lose their pictures, or 0 while the request is within
+ * its limit. Half the room is freed at once, since each drop breaks the provider's prompt cache.
+ */
+export function picturesToDrop({ opening, window }: Transcript): number {
+  const sum = (messages: Message[]): number => messages.reduce((all, one) => all + pictureBytes(one), 0);
+  const room = Math.max(0, LIMITS.requestPictureBytes - sum(opening));
+  let left = sum(window);
+  if (left <= room) return 0;
+  // The model has not seen the latest step's results, so they keep their pictures wherever they fit.
+  const latest = window.findLastIndex(({ role }) => role === "assistant");
+  let messages = 0;
+  while (left > (messages <= latest ? room / 2 : room)) left -= pictureBytes(window[messages++] as Message);
+  return messages;
 }

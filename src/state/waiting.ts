@@ -1,3 +1,4 @@
+import { plural } from "../text.js";
 import type { RunState } from "./fold.js";
 import { pending } from "./next.js";
 import { isUndecided, questionId } from "./views/calls.js";
@@ -5,12 +6,14 @@ import type { Failure } from "./views/turn.js";
 
 /** One thing that a waiting run needs. */
 export interface Wait {
-  /** `approval`, `unknown`, `client`, `fallback`, `budget`, `provider`, `child` or `delivery`. More may come. */
+  /** `approval`, `unknown`, `question`, `client`, `fallback`, `budget`, `provider`, `child` or `delivery`. More may come. */
   kind: string;
   callId?: string;
   tool?: string;
   input?: Record<string, unknown>;
   message?: string;
+  /** For `question`, whose text is `message`: answers to choose from. */
+  choices?: string[];
   /** An outside harness asks, so its driver must stay alive until someone decides. */
   live?: boolean;
   /** For `child`: the sub-agent's run. */
@@ -26,6 +29,24 @@ export interface Wait {
 /** What `approve` and `deny` call the choice to fall back, which belongs to no call. */
 export const FALLBACK = "fallback";
 
+/** What `answer` calls the question of what to do about spent steps, which belongs to no call. */
+export const STEPS = "steps";
+
+/** The question about spent steps, if the run waits for its answer. */
+export function stepsQuestion(state: RunState): (Wait & { choices: string[] }) | undefined {
+  const { name, steps, problem } = state.phase;
+  if (pending(state).waitsFor !== "budget" || problem?.code !== "max_iterations") return undefined;
+  // Phase 2 is the fresh start, and there is only one.
+  const choices = name === "phase2" ? ["go on", "stop"] : ["go on", "start afresh", "stop"];
+  const message = `The task is not done after ${plural(steps, "step")}. What now?`;
+  return { kind: "question", callId: STEPS, message, choices };
+}
+
+function questionIn({ question, choices }: Record<string, unknown>): Pick<Wait, "message" | "choices"> {
+  const offered = Array.isArray(choices) && choices.length > 0;
+  return { message: String(question), ...(offered && { choices: choices.map(String) }) };
+}
+
 /** Whether a bare `approve` or `deny` settles it. */
 export function isDecision({ kind }: Wait): boolean {
   return ["approval", "unknown", FALLBACK].includes(kind);
@@ -38,6 +59,7 @@ const WAITS: Record<string, (state: RunState) => Wait[]> = {
       callId: questionId(call),
       tool: call.name,
       input: call.arguments,
+      ...(call.question === "question" && questionIn(call.arguments)),
       ...(call.about && { ...call.about, live: true }),
     })),
   children: ({ ties }) =>
@@ -52,9 +74,12 @@ const WAITS: Record<string, (state: RunState) => Wait[]> = {
       { kind: FALLBACK, message: `Phase 1 failed${done}. Approve to restore the files and start afresh.` },
     ];
   },
-  budget: ({ phase: { problem, budgetOf } }) => [
-    { kind: "budget", message: problem?.message, ...(budgetOf && { budgetOf }) },
-  ],
+  budget: (state) => {
+    const { problem, budgetOf } = state.phase;
+    return [
+      stepsQuestion(state) ?? { kind: "budget", message: problem?.message, ...(budgetOf && { budgetOf }) },
+    ];
+  },
   provider: ({ turn: { failures } }) => [
     {
       kind: "provider",

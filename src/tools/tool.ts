@@ -37,6 +37,8 @@ export interface ToolResult {
   errorType?: string;
   exitCode?: number;
   fatal?: boolean;
+  /** The model's reason for giving up. */
+  gaveUp?: string;
   value?: unknown;
   /** The tool has bounded its own output, and says how to go on. */
   paged?: boolean;
@@ -72,8 +74,8 @@ export interface Tool {
   writesFiles?: boolean;
   /** A second phase could repeat its effect, and no cleanup undoes it. */
   irreversible?: boolean;
-  /** The caller runs it, and the run waits for the result. */
-  isClients?: boolean;
+  /** It is never run. The run waits for its result, from the caller (`client`) or the user (`question`). */
+  answeredBy?: "client" | "question";
   /** Throws for arguments that are not valid. */
   check(input: Record<string, unknown>): Promise<ValidCall>;
 }

@@ -63,6 +63,12 @@ export function deny(flags: Flags & { reason?: string }, typed: string, call?: s
   );
 }
 
+export function answer(flags: Flags & { call?: string }, typed: string, text: string): Promise<number> {
+  return decide(flags, typed, "Answered.", ({ engine }, id) =>
+    engine.answer(id, text, { call: flags.call, by: flags.by }),
+  );
+}
+
 export function cancel(flags: Flags, typed: string): Promise<void> {
   return withEngine(flags, {}, async ({ engine, idOf }) => {
     const result = await (await engine.cancel(await idOf(typed), { by: flags.by })).result();

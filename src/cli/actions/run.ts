@@ -13,7 +13,7 @@ import { type GlobalFlags, ownFlags } from "../flags.js";
 import { defaultSkillFolders } from "../folders.js";
 import { readImage, readSchema, readStdin } from "../inputs.js";
 import { headline, nextMoves } from "../report.js";
-import { note, print, printJson } from "../terminal.js";
+import { canAsk, note, print, printJson } from "../terminal.js";
 
 interface RunFlags
   extends GlobalFlags,
@@ -27,12 +27,14 @@ interface RunFlags
 }
 
 /** The command line works in the current folder, with that project's skills, and learns from its runs. */
-function useCommandLineDefaults({ runtime }: Connection, chosenWorkspace: string | undefined): void {
+function useCommandLineDefaults({ runtime }: Connection, flags: RunFlags): void {
+  const chosenWorkspace = flags.workspace ?? runtime.agents[flags.agent ?? ""]?.workspace;
   const workspace = resolve(chosenWorkspace ?? runtime.defaults.workspace ?? ".");
   runtime.defaults = {
     skills: defaultSkillFolders(workspace),
-    analyze: true,
+    analyze: "auto",
     evolution: "auto",
+    ...(canAsk(flags) && !flags.detach && { askUser: true, onMaxIterations: "ask" }),
     ...runtime.defaults,
     workspace,
   };
@@ -68,7 +70,7 @@ export async function run(flags: RunFlags, typed: string | undefined): Promise<n
 
   return withEngine(flags, { drives: true }, async (connection) => {
     const { engine, runtime } = connection;
-    useCommandLineDefaults(connection, flags.workspace ?? runtime.agents[flags.agent ?? ""]?.workspace);
+    useCommandLineDefaults(connection, flags);
     if (flags.detach && connection.store === "memory")
       throw new RefoldError(
         "invalid_input",

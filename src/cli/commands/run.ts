@@ -18,7 +18,7 @@ export function withChangeableFlags(command: Command): Command {
     .option("--thinking <level>", "none, minimal, low, medium, high or xhigh")
     .option("--verbose", "show each tool's output too")
     .option("-y, --yes", "approve every tool call")
-    .option("--analyze", "analyse the run after its outcome")
+    .option("--analyze", "analyse the run after its outcome, even one that changed nothing")
     .option("--no-analyze", "do not")
     .option("--evolution <mode>", "new skill versions: auto (default), review or off")
     .option("--selector-model <name>", "the model that picks skills")
@@ -37,7 +37,11 @@ export function addRunCommands(program: Command): void {
       .option("--id <id>", "name the run; the same id and task again resume it")
       .option("--workspace <folder>", "where the tools work (default: the current folder)")
       .option("--skills <folders...>", "folders of skills (default: .agents/skills and .claude/skills)")
-      .option("--keep-skills", "keep the skills' text in the prompt after the first step")
+      .option("--keep-skills", "keep the skills' text in the prompt after the first step (default)")
+      .option("--no-keep-skills", "show it for the first step only")
+      .option("--ask-user", "let the model ask questions, and wait for answers (default on a terminal)")
+      .option("--no-ask-user", "do not")
+      .option("--on-max-iterations <choice>", "once the steps are spent: end, or ask (default on a terminal)")
       .option("--verify <command>", "count the task as done only when this exits 0")
       .option("--completion <rule>", "token: the reply must hold <COMPLETE>; reply: any reply without calls")
       .option("--output-schema <file>", "a JSON Schema for the result")
@@ -81,6 +85,9 @@ export function addRunCommands(program: Command): void {
   decision("deny <id> [call]", "refuse a waiting call, and go on")
     .option("--reason <text>", "what the model is told")
     .action(lazily(async () => (await control()).deny));
+  decision("answer <id> <text>", "answer a run's question, and go on")
+    .option("--call <id>", "which question, if several wait")
+    .action(lazily(async () => (await control()).answer));
   decision("cancel <id>", "stop a run for good").action(lazily(async () => (await control()).cancel));
   decision("steer <id> <text>", "add a message, which the model sees at its next turn").action(
     lazily(async () => (await control()).steer),

@@ -57,6 +57,12 @@ export function limitsOf({ subagents }: Settings): typeof SUBAGENT_DEFAULTS & { 
   return subagents === false ? { maxDepth: 0, maxChildren: 0 } : { ...SUBAGENT_DEFAULTS, ...subagents };
 }
 
+/** The configured agents that a child of such a run may be. */
+export function allowedAgents({ agents }: Runtime, settings: Settings): string[] {
+  const { allowAgents = ["*"] } = limitsOf(settings);
+  return Object.keys(agents).filter((id) => allowAgents.includes(id) || allowAgents.includes("*"));
+}
+
 /** Why there can be no more children, if so. */
 export function tooManyChildren(settings: Settings, live: number): string | undefined {
   const { maxChildren } = limitsOf(settings);
@@ -74,15 +80,14 @@ export function againstPolicy(
   pinnedHarness: string | undefined,
 ): Refusal | undefined {
   const { settings: parent } = requester;
-  const { maxDepth, allowAgents = Object.keys(runtime.agents) } = limitsOf(parent);
+  const { maxDepth } = limitsOf(parent);
+  const allowAgents = allowedAgents(runtime, parent);
   const harness = pinnedHarness ?? runtime.agents[agentId ?? ""]?.harness ?? BUILTIN;
   const isAcp = runtime.acp.harnesses.includes(harness);
   const isOutside = harness !== BUILTIN || asked.runtime === "acp";
   const confined = parent.sandbox || asked.sandbox === "require";
   const crowded = tooManyChildren(parent, requester.liveChildren);
-  const isAllowed =
-    agentId === undefined ||
-    (Object.hasOwn(runtime.agents, agentId) && (allowAgents.includes(agentId) || allowAgents.includes("*")));
+  const isAllowed = agentId === undefined || allowAgents.includes(agentId);
   // An outside agent has a shell of its own, and keeps to none of our lists of tools.
   const hasEveryTool =
     parent.workspace !== undefined &&

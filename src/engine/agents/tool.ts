@@ -1,10 +1,16 @@
+import { z } from "zod";
 import { sha256 } from "../../events/stored.js";
-import { ok, type Tool, type ToolResult, toolOf } from "../../tools/tool.js";
+import type { RunState } from "../../state/fold.js";
+import { sandboxProblem } from "../../tools/sandbox.js";
+import { jsonSchemaOf, ok, type Tool, type ToolResult, toolOf } from "../../tools/tool.js";
 import { SPAWN_DESCRIPTION } from "../prompts/agents.js";
+import type { Runtime } from "../runtime.js";
 import type { ToolSite } from "../tools/toolbox.js";
 import { stateIfAny } from "./family.js";
 import { accept, launch, requesterOf } from "./launch.js";
+import type { SpawnParameters } from "./parameters.js";
 import { spawnParameters } from "./parameters.js";
+import { allowedAgents } from "./policy.js";
 import { planChild, type SpawnResult } from "./spawn.js";
 
 export const SPAWN_AGENT = "spawn_agent";
@@ -27,7 +33,7 @@ export function spawnAgentTool({ runtime, state, journal }: ToolSite): Tool {
     effect: "idempotent",
     irreversible,
   } as const;
-  return toolOf(about, (asked) => ({
+  const tool = toolOf(about, (asked) => ({
     async run({ idempotencyKey }) {
       // The id follows from the call, so running the call again finds the same child.
       const id = sha256(idempotencyKey).slice(0, 12);
@@ -50,4 +56,34 @@ export function spawnAgentTool({ runtime, state, journal }: ToolSite): Tool {
       return resultFor(await launch(request, child, disown));
     },
   }));
+  // Every parameter is still checked, so that one which was not offered gets the policy's own reason.
+  return { ...tool, spec: { ...tool.spec, parameters: offeredParameters(runtime, state()) } };
+}
+
+/** The schema of the parameters that can work in this run. Each of the others would cost tokens at every step. */
+function offeredParameters(runtime: Runtime, { run: { settings }, ties }: RunState): Record<string, unknown> {
+  const agents = allowedAgents(runtime, settings);
+  const isAcp = (id: string): boolean => runtime.acp.harnesses.includes(runtime.agents[id]?.harness ?? "");
+  const hasWorkspace = settings.workspace !== undefined;
+  const works: Partial<Record<keyof SpawnParameters, unknown>> = {
+    agentId: agents.length > 0,
+    runtime: runtime.acp.enabled && !settings.sandbox && agents.some(isAcp),
+    model: runtime.allowModelOverride,
+    // A model that was given no level may take none.
+    thinking: settings.thinking,
+    cwd: hasWorkspace,
+    mode: ties.input.channel,
+    thread: ties.input.channel,
+    sandbox: hasWorkspace && !settings.sandbox && !sandboxProblem(),
+    streamTo: ties.session,
+  };
+  const { shape } = spawnParameters;
+  const agentId = z
+    .enum(agents)
+    .optional()
+    .describe(shape.agentId.description ?? "");
+  const offered = Object.entries({ ...shape, agentId }).filter(
+    ([name]) => !Object.hasOwn(works, name) || works[name as keyof SpawnParameters],
+  );
+  return jsonSchemaOf(z.object(Object.fromEntries(offered)));
 }

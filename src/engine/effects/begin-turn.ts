@@ -1,7 +1,11 @@
-import { obstacle, stepBudget } from "../../state/next.js";
+import type { EventData } from "../../events/index.js";
+import type { RunState } from "../../state/fold.js";
+import { isReminderDue, obstacle, stepBudget } from "../../state/next.js";
+import { picturesToDrop } from "../../state/request.js";
 import { relativesFor } from "../agents/family.js";
 import { firstRoute } from "../models/routes.js";
-import { goOnNote } from "../prompts/step.js";
+import { goOnNote, OTHER_WAYS_ON, PICTURES_DROPPED, paragraphs, stepsLeftNote } from "../prompts/step.js";
+import { loopToolNames } from "../tools/loop.js";
 import type { Work } from "./effect.js";
 import { coolingKeys, request } from "./model-turn.js";
 
@@ -14,11 +18,21 @@ export async function beginTurn(work: Work): Promise<void> {
   const blocked = obstacle(state, relatives);
   if (blocked) return journal.recordAll([blocked]);
 
-  const { steps, owesNote, finishTool } = state.phase;
-  if (owesNote && state.transcript.unread.length === 0) {
-    journal.record("note.added", {
-      text: goOnNote(steps, stepBudget(state), owesNote === "cut", state.run.settings, finishTool),
-    });
-  }
+  const messages = picturesToDrop(state.transcript);
+  if (messages > 0) journal.record("pictures.dropped", { messages, note: PICTURES_DROPPED });
+  journal.recordAll(notesDue(state).map((data) => ({ type: "note.added", data })));
   request(work, firstRoute(runtime, state, cooling));
+}
+
+function notesDue(state: RunState): EventData<"note.added">[] {
+  const { steps, owesNote, finishTool } = state.phase;
+  const budget = stepBudget(state);
+  const notes: EventData<"note.added">[] = [];
+  if (owesNote && state.transcript.unread.length === 0) {
+    const goOn = goOnNote(steps, budget, owesNote === "cut", state.run.settings, finishTool);
+    const otherWays = state.run.outcome ? [] : loopToolNames(state).map((name) => OTHER_WAYS_ON[name]);
+    notes.push({ text: paragraphs(goOn, ...otherWays) });
+  }
+  if (isReminderDue(state)) notes.push({ text: stepsLeftNote(steps, budget), stepBudget: budget });
+  return notes;
 }

@@ -115,7 +115,7 @@ const CANCELLED: ToolResult = { outcome: "cancelled", output: NOT_RUN };
 
 async function stopStarted(stopping: Work, call: OpenCall): Promise<ToolResult> {
   // Only a call with a plan can be found again.
-  const verdict = call.started?.plan && (await examine(stopping, call));
+  const verdict = call.started?.plan && (await examine(stopping, call).catch(() => undefined));
   if (verdict?.is !== "runnable") return UNKNOWN;
   return execute(stopping, verdict).catch(() => UNKNOWN);
 }

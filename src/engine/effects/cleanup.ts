@@ -19,7 +19,9 @@ const NAMED_EFFECTS = 20;
 
 async function actsOfPhase1({ runtime, journal }: Work): Promise<Act[]> {
   await journal.commit();
-  return (await actsOf(runtime.store, journal.stream)).filter((act) => act.phase === "phase1");
+  return (await actsOf(runtime.store, journal.stream)).filter(
+    (act) => act.phase === "phase1" || act.phase === "toolsOnly",
+  );
 }
 
 async function headMove({ journal }: Work, acts: Act[]): Promise<string | undefined> {

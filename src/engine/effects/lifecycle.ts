@@ -1,9 +1,11 @@
 import { rmSync } from "node:fs";
 import type { EventData } from "../../events/index.js";
 import type { RunState } from "../../state/fold.js";
+import { gitHead } from "../../workspace/git-head.js";
 import { stopChildren } from "../agents/children.js";
 import { scanWorkspace } from "../files.js";
 import { joinSession } from "../sessions/conversation.js";
+import { type Act, actsOf } from "../time-travel/history.js";
 import { shellOf } from "../tools/surroundings.js";
 import { noteOutcome } from "./analyze.js";
 import type { Work } from "./effect.js";
@@ -23,11 +25,27 @@ export async function finalize(work: Work): Promise<void> {
     return;
   }
   await stopChildren(work);
-  journal.record("run.finalized", outcomeOf(state));
+  const outcome = outcomeOf(state);
+  const trivial =
+    state.run.settings.analyze === "auto" && outcome.status === "success" && (await isTrivial(work));
+  journal.record("run.finalized", { ...outcome, trivial: trivial || undefined });
   journal.whenDurable(() => {
-    runtime.outputSchemas.delete(state.run.id);
+    runtime.outputSchemas.delete(state.run.uid);
     rmSync(shellOf(runtime, state).spools, { recursive: true, force: true });
   });
+}
+
+/** Whether the run used no skill, and changed nothing that refold can see. */
+async function isTrivial({ runtime, journal }: Work): Promise<boolean> {
+  const { run, skills, files } = journal.state;
+  if (skills.selected.length + skills.retrieved.length > 0) return false;
+  await journal.commit();
+  const acts = (await actsOf(runtime.store, journal.stream)).filter((act) => act.hasEffects);
+  // Two equal snapshots clear a command. Of any other call with effects, nothing is known.
+  const leftFilesAlone = ({ tool, before, after }: Act): boolean =>
+    (tool === "shell" || tool === "verify") && Boolean(before) && before === after;
+  if (!acts.every(leftFilesAlone)) return false;
+  return acts.length === 0 || !files.head || files.head === (await gitHead(run.settings.workspace ?? ""));
 }
 
 function outcomeOf({ run, phase }: RunState): EventData<"run.finalized"> {

@@ -5,9 +5,10 @@ import type { RunState } from "../../state/fold.js";
 import { pending } from "../../state/next.js";
 import { FINISH } from "../../tools/finish.js";
 import { stopChildren } from "../agents/children.js";
-import { briefingFor, systemFor } from "../opening.js";
+import { briefingFor, isBriefed, systemFor } from "../opening.js";
 import { withProvenance } from "../prompts/agents.js";
 import { paragraphs } from "../prompts/step.js";
+import { loopToolNames } from "../tools/loop.js";
 import { skillAdditions } from "../tools/skills.js";
 import { taskToolNames } from "../tools/toolbox.js";
 import { fallbackBriefing, irreversibleEffects } from "./cleanup.js";
@@ -21,6 +22,7 @@ export async function startPhase(work: Work): Promise<void> {
   const earlier = phase === "phase2" ? await fallbackBriefing(work) : undefined;
   const fromServers =
     settings.mcp && !settings.harness && !journal.state.run.stop ? await runtime.mcp.offer(work) : [];
+  const briefing = await briefingFor(runtime, journal.state);
   const { state } = journal;
   if (state.run.stop) {
     await stopChildren(work);
@@ -28,9 +30,9 @@ export async function startPhase(work: Work): Promise<void> {
   }
 
   const finishTool = settings.outputSchema && !settings.harness ? FINISH : undefined;
-  const system = systemFor(settings, finishTool);
+  const system = systemFor(state.run.settings, finishTool, runtime.clock.now());
   const skills = skillAdditions(state);
-  const names = settings.harness ? [] : [...taskToolNames(state), ...skills.tools];
+  const names = settings.harness ? [] : [...taskToolNames(state), ...skills.tools, ...loopToolNames(state)];
   journal.record("phase.started", {
     phase,
     system: paragraphs(system, skills.system),
@@ -38,7 +40,8 @@ export async function startPhase(work: Work): Promise<void> {
     tools: [...names.map((name) => toolbox.get(name).spec), ...fromServers],
     finishTool,
     taskLabel: withProvenance("", state.ties.input.provenance) || undefined,
-    briefing: paragraphs(briefingFor(runtime, state), earlier) || undefined,
+    briefing: paragraphs(briefing, earlier) || undefined,
+    stepBudget: isBriefed(settings) ? state.run.settings.maxIterations : undefined,
   });
 }
 
@@ -46,10 +49,11 @@ export async function endPhase(work: Work): Promise<void> {
   const { journal } = work;
   const { status = "failed" } = pending(journal.state);
   await stopChildren(work);
+  const { name, choice } = journal.state.phase;
   const mayFallBack =
-    journal.state.phase.name === "phase1" && status !== "success" && !journal.state.run.stop;
+    (name === "phase1" || choice === "afresh") && status !== "success" && !journal.state.run.stop;
   const irreversible = mayFallBack ? await irreversibleEffects(work) : undefined;
-  journal.record("phase.ended", { ...endingOf(journal.state, status), irreversible });
+  journal.record("phase.ended", { ...endingOf(journal.state, status), irreversible, choice });
 }
 
 function endingOf({ run: { stop }, phase }: RunState, status: EndStatus): EventData<"phase.ended"> {

@@ -9,11 +9,13 @@ import { offeredSkills } from "../learning/library.js";
 import { rankSkills } from "../learning/search.js";
 import { consult } from "../models/consult.js";
 import { SELECT_DESCRIPTION, SELECT_SYSTEM, selectRequest } from "../prompts/skills.js";
+import { paragraphs } from "../prompts/step.js";
 import type { Work } from "./effect.js";
 
 const RANKED_ABOVE = 10;
 const CANDIDATES = 15;
 const MOST_SELECTED = 2;
+const RECENT_TURNS = 6;
 const KEPT_WARNINGS = 20;
 
 const SELECT_SKILLS = {
@@ -42,7 +44,14 @@ export async function selectSkills(work: Work): Promise<void> {
 async function select(work: Work, warnings: string[]): Promise<Selection> {
   const { runtime, journal, signal } = work;
   const { settings, task, messages } = journal.state.run;
-  const query = [task, ...messages].join("\n\n");
+  const { history, input } = journal.state.ties;
+  const earlier = [...(history ?? []), ...(input.history ?? [])].slice(-RECENT_TURNS);
+  const asked = [task, ...messages].join("\n\n");
+  // A message such as "now do the same for March" names its subject only through the turns before it.
+  const query = paragraphs(
+    asked,
+    ...earlier.map(({ role, content }) => role === "user" && clip(content, 1000)),
+  );
   const { pinned } = journal.state.skills;
   if (pinned) return { skills: pinned };
   const offered = await offeredSkills(runtime, journal.state).catch((error) => {
@@ -63,7 +72,7 @@ async function select(work: Work, warnings: string[]): Promise<Selection> {
     purpose: "select",
     model: settings.selectorModel,
     system: SELECT_SYSTEM,
-    user: selectRequest(query, candidates),
+    user: selectRequest(asked, earlier, candidates),
     tool: SELECT_SKILLS,
   });
   const { data } = choice.safeParse(value);

@@ -27,6 +27,10 @@ export function projectNotes(text: string): string {
   return `The workspace's AGENTS.md says:\n\n${text}`;
 }
 
+export function notesFromAbove(path: string, text: string): string {
+  return `<repository-notes from=${JSON.stringify(path)}>\n${text}\n</repository-notes>`;
+}
+
 export function endedWithout(status: string, error: Problem | null): string {
   return `[The run ended with the status ${status}, and no answer.${error ? ` ${error.message}` : ""}]`;
 }

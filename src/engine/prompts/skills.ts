@@ -1,5 +1,6 @@
 /** The words of choosing and using skills. */
 
+import type { Said } from "../../events/agents.js";
 import type { ChosenSkill } from "../../events/skills.js";
 import type { SkillRecord } from "../../skills/ledger.js";
 import { clip, oneLine } from "../../text.js";
@@ -22,12 +23,18 @@ function recordLine({ selected, applied, completed, fellBack }: SkillRecord): st
 
 export function selectRequest(
   task: string,
+  earlier: readonly Said[],
   candidates: readonly (ChosenSkill & { record: SkillRecord })[],
 ): string {
   const lines = candidates.map(
     ({ name, description, record }) => `- ${name}: ${oneLine(description, 1024)}${recordLine(record)}`,
   );
-  return paragraphs(`The task:\n${clip(task, 8000)}`, `The skills:\n${lines.join("\n")}`);
+  const turns = earlier.map(({ role, content }) => `[${role}] ${clip(content, 1000)}`);
+  return paragraphs(
+    turns.length > 0 && `The conversation before the task:\n${turns.join("\n")}`,
+    `The task:\n${clip(task, 8000)}`,
+    `The skills:\n${lines.join("\n")}`,
+  );
 }
 
 export function skillInFull({ name, description, folder, otherFolders = [], body }: ChosenSkill): string {

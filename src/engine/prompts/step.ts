@@ -1,11 +1,21 @@
 /** The words of the step loop. Each is recorded where it is used, so changing one never changes an old run. */
+
 import type { Settings } from "../../events/settings.js";
 import { COMPLETION_TOKEN } from "../../state/answer.js";
 import type { Message } from "../../state/views/transcript.js";
-import { clip } from "../../text.js";
+import { clip, plural } from "../../text.js";
+import type { GitStatus } from "../../workspace/git-status.js";
 import { RECENT_SECONDS, type Survey } from "../../workspace/survey.js";
 
 export const FINISH_DESCRIPTION = "Deliver the result. A valid call ends the task.";
+
+export const GIVE_UP_DESCRIPTION =
+  "End the task as not done. Call this once you have found that it cannot be done here, and never report such a task as done.";
+
+export const GAVE_UP = "Noted. The work ends here, unless the user has more to say.";
+
+export const ASK_USER_DESCRIPTION =
+  "Ask the user a question, and wait for the answer. Use it when the task is unclear and a wrong guess would be costly, not for what a tool can tell you.";
 
 function howToFinish(settings: Settings, finishTool: string | undefined): string {
   if (finishTool) return `call ${finishTool} with the result`;
@@ -22,6 +32,35 @@ export function systemPrompt(settings: Settings, finishTool: string | undefined)
       `The task counts as done only if this command then succeeds: ${settings.verify}`,
     settings.instructions,
   );
+}
+
+export function budgetLine({ maxIterations, timeout, tokenBudget }: Settings): string {
+  const limits = [
+    plural(maxIterations, "step"),
+    timeout !== undefined && `${timeout} seconds`,
+    tokenBudget !== undefined && `${tokenBudget} tokens`,
+  ];
+  return `Your budget is ${limits.filter(Boolean).join(", ")}. Each reply is one step, the final one too, so put calls that do not depend on each other in one reply.`;
+}
+
+export function stepsLeftNote(steps: number, budget: number): string {
+  return `Steps left: ${budget - steps} of ${budget}, counting your final reply. Do what matters most first, and do not report unfinished work as done.`;
+}
+
+export function dateLine(now: number): string {
+  const date = new Date(now);
+  return `Today is ${date.toLocaleDateString("en", { weekday: "long" })}, ${date.toLocaleDateString("sv")}.`;
+}
+
+const LISTED_CHANGES = 20;
+
+export function placeBriefing(workspace: string, system: string, git: GitStatus | undefined): string {
+  const place = `The workspace is ${workspace}, on ${system}.`;
+  if (!git) return place;
+  const { branch, changes } = git;
+  if (changes.length === 0) return `${place}\nGit: ${branch}. Nothing is uncommitted.`;
+  const more = changes.length > LISTED_CHANGES ? [`and ${changes.length - LISTED_CHANGES} more`] : [];
+  return [place, `Git: ${branch}. Uncommitted:`, ...changes.slice(0, LISTED_CHANGES), ...more].join("\n");
 }
 
 export function workspaceBriefing({ named, recent, top, more }: Survey): string {
@@ -47,6 +86,15 @@ export function goOnNote(
   return `That was step ${step} of ${budget}.${length} Go on with the task, or if it is done, ${howToFinish(settings, finishTool)}.`;
 }
 
+/** What follows the note to go on, for each of the loop's own tools that the model has. */
+export const OTHER_WAYS_ON: Record<string, string> = {
+  ask_user: "To ask the user something, call ask_user: a plain reply does not reach them.",
+  give_up: "If the task cannot be done, call give_up.",
+};
+
+export const PICTURES_DROPPED =
+  "[The pictures of this result were left out, to keep the request small enough. Get them again if you need them.]";
+
 export const CUT_OFF_FEEDBACK =
   "Your last reply hit its length limit before it was whole, so nothing in it was run. Think less, and do the work in smaller calls.";
 
@@ -56,6 +104,10 @@ export function repeatWarning(times: number): string {
 
 export function denial(reason: string | undefined): string {
   return `The user denied this call, so it was not run.${reason ? ` Their reason: ${reason}` : ""}`;
+}
+
+export function unanswered(reason: string | undefined): string {
+  return `The user chose not to answer.${reason ? ` They say: ${reason}` : " Use your own judgement."}`;
 }
 
 export function editedCall(input: unknown): string {

@@ -17,7 +17,7 @@ import {
 } from "../prompts/skills.js";
 import type { ToolSite } from "./toolbox.js";
 
-const RETRIEVE_SKILL = "retrieve_skill";
+export const RETRIEVE_SKILL = "retrieve_skill";
 export const REPORT_ANALYSIS = "report_analysis";
 
 /** What skills add to a phase that is about to start. */

@@ -17,6 +17,7 @@ import type { Journal } from "../journal.js";
 import { FINISH_DESCRIPTION } from "../prompts/step.js";
 import type { Runtime } from "../runtime.js";
 import { outputOf } from "./call-output.js";
+import { isUsersTool, LOOP_TOOLS } from "./loop.js";
 import { isPermitted } from "./names.js";
 import { SKILL_TOOLS } from "./skills.js";
 import { scopeOf, shellOf } from "./surroundings.js";
@@ -41,13 +42,13 @@ const builtIn = (): Record<string, (site: ToolSite) => Tool> => ({
   shell: ({ runtime, state }) => shellTool(shellOf(runtime, state()), () => state().run.settings.allow),
   [READ_OUTPUT]: (site) => readOutputTool((call) => outputOf(site.runtime.store, site.state().run.id, call)),
   [FINISH]: ({ runtime, state }) => {
-    const { id, settings } = state().run;
+    const { uid, settings } = state().run;
     const json = settings.outputSchema ?? {};
     return finishTool(
       FINISH,
       FINISH_DESCRIPTION,
       json,
-      runtime.outputSchemas.get(id) ?? schemaFromJson(json),
+      runtime.outputSchemas.get(uid) ?? schemaFromJson(json),
     );
   },
 });
@@ -75,13 +76,14 @@ export function findTool(runtime: Runtime, state: RunState, name: string): Promi
 function makeTool(site: ToolSite, name: string): Tool | undefined {
   const made = builtIn();
   if (Object.hasOwn(made, name)) return made[name]?.(site);
+  if (Object.hasOwn(LOOP_TOOLS, name) && !isUsersTool(site.state(), name)) return LOOP_TOOLS[name]?.();
   const { id: runId, context, settings } = site.state().run;
   const spec = settings.clientTools?.find((tool) => tool.name === name);
   if (spec)
     return {
       spec,
       effect: "unsafe",
-      isClients: true,
+      answeredBy: "client",
       check: async () => ({ run: () => Promise.reject(new Error("The caller runs this tool.")) }),
     };
   const definition = site.runtime.tools.get(name);

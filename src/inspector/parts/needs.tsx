@@ -13,12 +13,15 @@ export function control(id: string, verb: string, body: object = {}): Promise<Ru
   return post(runPath(id, verb), { ...body, by: "inspector" });
 }
 
-const DECISIONS = ["approval", "unknown", "fallback", "client"];
+const DECISIONS = ["approval", "unknown", "fallback", "client", "question"];
+
+const BUTTONS: Record<string, string> = { client: "Give its result…", question: "Answer…" };
 
 function titleOf({ kind, tool }: Wait): string {
   const titles: Record<string, string> = {
     approval: `This ${tool} call needs approval`,
     unknown: `A crash hid what became of this ${tool} call. Run it again?`,
+    question: "A question for you",
     fallback: "Start afresh, without the skill?",
     client: `The caller is to run this ${tool} call`,
     delivery: "The result is not delivered yet",
@@ -32,14 +35,13 @@ function titleOf({ kind, tool }: Wait): string {
 
 function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNode {
   const { busy, error, send } = useSending();
-  const [asking, setAsking] = useState<"deny" | "result" | "budget">();
+  const [asking, setAsking] = useState<"deny" | "client" | "budget" | "question">();
   const isDecision = DECISIONS.includes(wait.kind);
   // Naming the call keeps a late click from landing on one that nobody has seen.
   const call = wait.callId ?? wait.kind;
   const close = (): void => setAsking(undefined);
   const act = ({ detail: clicks }: MouseEvent): void => {
-    if (wait.kind === "budget" || wait.kind === "client")
-      setAsking(wait.kind === "client" ? "result" : "budget");
+    if (wait.kind === "budget" || wait.kind === "client" || wait.kind === "question") setAsking(wait.kind);
     // The second half of a double click could meet the next call's button.
     else if (clicks <= 1) send(() => (isDecision ? control(id, "approve", { call }) : control(id, "resume")));
   };
@@ -53,20 +55,35 @@ function Need({ id, wait, children }: { id: string; wait: Wait } & Parent): VNod
         </header>
         {wait.message && <p>{inert(wait.message)}</p>}
         {Boolean(wait.until) && <p>The next try is due at {new Date(wait.until ?? 0).toLocaleString()}.</p>}
-        {wait.input && <Fields of={wait.input} whole />}
+        {wait.input && wait.kind !== "question" && <Fields of={wait.input} whole />}
         <Trouble error={error} />
       </div>
       <div class="buttons">
+        {wait.choices?.map((text) => (
+          <button key={text} type="button" onClick={() => send(() => control(id, "answer", { call, text }))}>
+            {inert(text)}
+          </button>
+        ))}
         {isDecision && (
           <button type="button" onClick={() => setAsking("deny")}>
             Deny…
           </button>
         )}
         <button type="button" class="primary" aria-busy={busy} onClick={act}>
-          {wait.kind === "client" ? "Give its result…" : isDecision ? "Approve" : "Resume"}
+          {BUTTONS[wait.kind] ?? (isDecision ? "Approve" : "Resume")}
         </button>
       </div>
-      {asking === "result" && (
+      {asking === "question" && (
+        <Dialog
+          title="Your answer"
+          confirm="Send"
+          close={close}
+          submit={(fields) => control(id, "answer", { call, ...fields })}
+        >
+          <Field name="text" label="Answer" hint={inert(wait.message ?? "")} long required />
+        </Dialog>
+      )}
+      {asking === "client" && (
         <Dialog
           title="The call's result"
           confirm="Send"

@@ -64,6 +64,16 @@ export const controlRoutes: Route[] = [
     ({ engine, id, input }) => engine.deny(id, input),
   ),
   control(
+    "answer",
+    "Answer the question that a run waits on, and go on.",
+    z.strictObject({
+      text: z.string(),
+      call: z.string().optional().describe("The call's id. It is needed only where several questions wait."),
+      by,
+    }),
+    ({ engine, id, input }) => engine.answer(id, input.text, input),
+  ),
+  control(
     "steer",
     "Add a message, which the model sees at its next turn.",
     z.strictObject({ text: z.string(), by }),

@@ -58,7 +58,7 @@ export const analysis: Projection<AnalysisView> = projection(initial, {
     view.inheritedSkills = before.skills.selected.length > 0;
   },
   "run.finalized": (view, { data }, before) => {
-    if (before.run.settings.analyze && data.status !== "cancelled") view.status = "running";
+    if (before.run.settings.analyze && data.status !== "cancelled" && !data.trivial) view.status = "running";
   },
   "run.timedOut": (view, { data }, before) => {
     if (!before.run.outcome) return;

@@ -12,6 +12,12 @@ export interface PhaseView {
   maxIterations?: number;
   model?: string;
   finishTool?: string;
+  /** The budget of steps that the model knows of. Undefined: it is told of none. */
+  toldBudget?: number;
+  /** The step before which the model was last reminded of that budget. */
+  remindedAt?: number;
+  /** How a person chose to end the phase, once its steps were spent. */
+  choice?: "afresh" | "stop";
   emptyReplies: number;
   /** The last reply had neither calls nor an ending, and the model has not been told yet. */
   owesNote: "go_on" | "cut" | null;
@@ -44,16 +50,15 @@ const initial: PhaseView = {
   verification: null,
 };
 
-const noteProblem = (view: PhaseView, { data }: { data: { error: Problem } }): void => {
-  view.problem = data.error;
-};
-
 export const phase: Projection<PhaseView> = projection(initial, {
-  "phase.started": (view, { data: { phase: name, maxIterations, model, finishTool } }) => {
-    Object.assign(view, initial, { name, maxIterations, model, finishTool, output: undefined });
+  "phase.started": (view, { data: { phase: name, maxIterations, model, finishTool, stepBudget } }) => {
+    Object.assign(view, initial, { name, maxIterations, model, finishTool, toldBudget: stepBudget });
+    Object.assign(view, { output: undefined, remindedAt: undefined, choice: undefined });
   },
   "note.added": (view, { data }) => {
     if (!data.later) view.owesNote = null;
+    if (data.stepBudget !== undefined)
+      Object.assign(view, { toldBudget: data.stepBudget, remindedAt: view.steps });
   },
   "model.requested": (view) => {
     view.owesNote = null;
@@ -83,6 +88,7 @@ export const phase: Projection<PhaseView> = projection(initial, {
         failure: { code: data.errorType ?? data.outcome, message: data.output },
       };
     if (data.value !== undefined) view.output = data.value;
+    if (data.gaveUp !== undefined) view.problem = { code: "gave_up", message: data.gaveUp };
     if (data.fatal) view.problem = { code: "fatal_tool_error", message: `${data.tool}: ${data.output}` };
   },
   "verification.started": (view, { data }) => {
@@ -95,11 +101,15 @@ export const phase: Projection<PhaseView> = projection(initial, {
     view.emptyReplies = 0;
     view.verification = null;
   },
-  "limit.reached": noteProblem,
+  "limit.reached": (view, { data }) => {
+    Object.assign(view, { problem: data.error, choice: data.choice });
+  },
   "budget.spent": (view, { data }) => {
     Object.assign(view, { problem: data.error, budgetOf: data.of });
   },
-  "turn.abandoned": noteProblem,
+  "turn.abandoned": (view, { data }) => {
+    view.problem = data.error;
+  },
   "phase.ended": (view, { data }) => {
     view.ended = true;
     view.irreversible = data.irreversible ?? [];

@@ -25,7 +25,7 @@ export interface RunView {
   forkedFrom: { id: string; seq: number } | null;
   /** The phases that worked on the task. Analysis is not among them. */
   phases: PhaseReport[];
-  /** What the user has added to the task. A later phase is told too. */
+  /** What the user has added to the task, answers included. A later phase is told too. */
   messages: string[];
   /** Set by a cancel or a timeout. */
   stop: Problem | null;
@@ -50,6 +50,11 @@ const initial: RunView = {
   outcome: null,
 };
 
+/** A later phase's requests hold these words, so changing them takes a new behaviour version. */
+export function answered(question: unknown, answer = ""): string {
+  return `You asked: ${question}\nMy answer: ${answer}`;
+}
+
 function countStep(view: Copy<RunView>): void {
   const current = view.phases.at(-1);
   if (current?.status === "running")
@@ -73,6 +78,10 @@ export const run: Projection<RunView> = projection(initial, {
   },
   "run.steered": (view, { data }) => {
     view.messages.push(data.text);
+  },
+  "approval.granted": (view, { data }, { calls }) => {
+    const call = calls.open.find(({ id }) => id === data.call);
+    if (call?.question === "question") view.messages.push(answered(call.arguments.question, data.result));
   },
   "run.cancelled": (view, { data }) => {
     view.stop = { code: "cancelled", message: `Cancelled by ${data.by}.` };

@@ -2,6 +2,7 @@ import type { Image, Said } from "../../events/agents.js";
 import type { EventData } from "../../events/index.js";
 import type { ToolCall } from "../../events/model.js";
 import type { ToolSpec } from "../../events/shapes.js";
+import type { KeptText } from "../../events/step.js";
 import { sha256 } from "../../events/stored.js";
 import { isBlank } from "../answer.js";
 import { type Copy, type Projection, projection } from "../projection.js";
@@ -33,8 +34,12 @@ export interface Transcript {
   summary: string | null;
   /** Messages that left the window with no summary. */
   unsummarized: number;
+  /** The user's words and the skills' text that left the window, word for word. */
+  kept: KeptText[];
   /** It only grows at its end, until compaction. */
   window: Message[];
+  /** How many of the window's oldest messages have lost any pictures that they had. */
+  picturesDropped: number;
   /** The user's messages that wait for the next request, since none may part a call from its result. */
   unread: string[];
   /** Notes that wait in the same way, but are not worth a turn of their own. */
@@ -57,8 +62,8 @@ export function extend(measure: Measure, part: unknown): Measure {
   return { digest: sha256(measure.digest + json), chars: measure.chars + charsOf(part, json) };
 }
 
-/** An image costs about a thousand tokens, however many bytes it has. */
-const IMAGE_CHARS = 4000;
+/** Providers scale a picture down, so it costs up to about 1,600 tokens however many bytes it has. */
+const IMAGE_CHARS = 6400;
 
 export function charsOf(part: unknown, json = JSON.stringify(part)): number {
   const { images = [] } = part as { images?: Image[] };
@@ -83,6 +88,11 @@ function add(view: Copy<Transcript>, message: Message): void {
   view.chain = extend(view.chain, message);
 }
 
+function replaceWindow(view: Transcript, window: Message[]): void {
+  view.window = window;
+  view.chain = window.reduce(extend, NOTHING);
+}
+
 /** What joins the window with the next request. */
 export function waitingMessages({ later, unread }: Transcript): Message[] {
   return [...later, ...unread.map(fromUser)];
@@ -95,7 +105,7 @@ function read(view: Copy<Transcript>, before: Transcript): void {
 }
 
 function measureHead(view: Copy<Transcript>): void {
-  view.head = view.opening.reduce(
+  view.head = [...view.opening, ...view.kept].reduce<Measure>(
     extend,
     extend(NOTHING, [view.system, view.tools, view.summary, view.unsummarized]),
   );
@@ -108,6 +118,8 @@ const initial: Transcript = {
   opening: [],
   summary: null,
   unsummarized: 0,
+  kept: [],
+  picturesDropped: 0,
   window: [],
   unread: [],
   later: [],
@@ -175,10 +187,19 @@ export const transcript: Projection<Transcript> = projection(initial, {
   "verification.finished": (view, { data }) => {
     if (!data.passed) add(view, { role: "user", content: data.output, internal: true });
   },
+  "pictures.dropped": (view, { data }, before) => {
+    const window = before.transcript.window.map((message, index) => {
+      if (index >= data.messages || message.role !== "tool" || !message.images?.length) return message;
+      const { images: _images, ...text } = message;
+      return { ...text, content: `${text.content}\n\n${data.note}` };
+    });
+    replaceWindow(view, window);
+    view.picturesDropped = data.messages;
+  },
   "context.compacted": (view, { data }, before) => {
-    const kept = before.transcript.window.slice(data.dropped);
-    view.window = kept;
-    view.chain = kept.reduce(extend, NOTHING);
+    replaceWindow(view, before.transcript.window.slice(data.dropped));
+    view.picturesDropped = Math.max(0, view.picturesDropped - data.dropped);
+    view.kept = data.kept ?? [];
     if (data.summary === null) view.unsummarized += data.dropped;
     else Object.assign(view, { summary: data.summary, unsummarized: 0 });
     measureHead(view);

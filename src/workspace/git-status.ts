@@ -1,0 +1,38 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { gitRootOf } from "./rules.js";
+
+export interface GitStatus {
+  /** As git words it, such as `main...origin/main [ahead 1]`. */
+  branch: string;
+  /** The lines of `git status --short` for the folder. */
+  changes: string[];
+}
+
+const TIMEOUT_MS = 3000;
+
+/** Undefined outside a checkout, and where git is missing or slow. It changes nothing, not even the index. */
+export async function gitStatus(cwd: string): Promise<GitStatus | undefined> {
+  if (gitRootOf(cwd) === undefined) return undefined;
+  const git = async (args: string[], env?: NodeJS.ProcessEnv): Promise<string[]> => {
+    const options = { cwd, timeout: TIMEOUT_MS, env: { ...process.env, ...env } };
+    return (await promisify(execFile)("git", args, options)).stdout.split("\n").filter(Boolean);
+  };
+  try {
+    // A repository's config can name programs for `git status` to run, and nobody has approved those.
+    const keys = await git(["config", "--list", "--name-only"]);
+    const unset = ["core.fsmonitor", ...keys.filter((key) => key.startsWith("filter."))];
+    const [head = "", ...changes] = await git(
+      [
+        "--no-optional-locks",
+        ...["-c", "color.status=never", "-c", "core.quotePath=false"],
+        ...unset.map((key) => `--config-env=${key}=REFOLD_NOTHING`),
+        ...["status", "--short", "--branch", "--ignore-submodules", "--", "."],
+      ],
+      { REFOLD_NOTHING: "" },
+    );
+    return { branch: head.replace(/^## /, ""), changes };
+  } catch {
+    return undefined;
+  }
+}
