@@ -146,11 +146,13 @@ export const runMachine = setup({
       },
     },
     delivering: {
-      description: "Tells the session, the parent and the outside of the outcome.",
+      description:
+        "Tells the session, the parent and the outside of the outcome. A cancel gives up the last.",
       meta: { effect: "deliver" },
       on: {
         "run.delivered": [{ guard: "analysisIsNext", target: "analyzing" }, { target: "finalizing" }],
         "delivery.failed": [{ guard: "isLongWait", target: "waitingDelivery" }, { target: "delivering" }],
+        "run.cancelled": { actions: "stop" },
       },
     },
     waitingDelivery: {

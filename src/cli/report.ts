@@ -43,6 +43,7 @@ export function nextMoves({ id, status, waitingFor, error }: RunResult, command:
       return [wait.message ?? "", `Go on with: ${command("resume", wait.budgetOf ?? id, flag, "N")}`];
     }
     if (wait.kind === "delivery") return [];
+    if (wait.kind === "crashes") return [wait.message ?? "", `Go on with: ${command("resume", id)}`];
     if (wait.kind === "child")
       return [`Waiting for the sub-agent ${wait.runId}. Go on with: ${command("resume", id)}`];
     if (wait.kind === "question") {

@@ -1,15 +1,12 @@
-import { rmSync } from "node:fs";
 import { RefoldError } from "../errors.js";
 import { type Replayed, type ReplayOptions, replay } from "../state/replay.js";
 import type { RunStatus, RunSummary } from "../state/result.js";
 import { readCheckpoint } from "../store/checkpoints.js";
 import { readContent } from "../store/content.js";
-import { deleteStream, readPages } from "../store/events.js";
+import { readPages } from "../store/events.js";
 import { idsStartingWith, readRun, readRuns } from "../store/runs.js";
 import type { Store } from "../store/store.js";
 import { isRunId, loadRun, noSuchRun } from "./load.js";
-import type { Runtime } from "./runtime.js";
-import { shellOf } from "./tools/surroundings.js";
 
 /** Filters, and the page to give. */
 export interface ListOptions {
@@ -106,16 +103,4 @@ export async function replayRun(
   await expectRun(store, id);
   const checkpoint = await readCheckpoint(store, id);
   return replay(readPages(store, id), (digest) => readContent(store, digest), { ...options, checkpoint });
-}
-
-export async function deleteRun(runtime: Runtime, id: string): Promise<void> {
-  const deleted = await runtime.drivers.holding(id, async () => {
-    await expectRun(runtime.store, id);
-    // A log that no longer folds can still be deleted.
-    const loaded = await loadRun(runtime.store, id).catch(() => undefined);
-    await runtime.store.backend.run(deleteStream(id));
-    if (loaded) rmSync(shellOf(runtime, loaded.state).spools, { recursive: true, force: true });
-    return undefined;
-  });
-  if (!deleted) throw new RefoldError("run_active", `Run ${id} is being driven. Cancel it first.`);
 }

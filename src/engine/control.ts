@@ -2,12 +2,11 @@ import { randomUUID } from "node:crypto";
 import { userInfo } from "node:os";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import type { RunState } from "../state/fold.js";
-import { hasEnded, pending } from "../state/next.js";
+import { hasEnded } from "../state/next.js";
 import { questionId } from "../state/views/calls.js";
 import { collectAnswer, post } from "../store/inbox.js";
 import { isRecord } from "../text.js";
 import { asText } from "../tools/define.js";
-import { descendantsOf } from "./agents/family.js";
 import { openQuestions, questionsOf } from "./decisions.js";
 import type { Errand, Shift } from "./drivers.js";
 import { checkText } from "./input.js";
@@ -124,9 +123,15 @@ export async function resumeRun(
   }
   if (hasEnded(state)) return { id };
   const shift = await send(runtime, id, { ...request, changes: changesFor(runtime, state.run, own) }, "all");
-  for (const child of await descendantsOf(runtime.store, state))
-    if (pending(child).waitsFor === "budget") await send(runtime, child.run.id, request, "all");
+  // Each child has mail if a budget has changed, and wakes its own children.
+  for (const child of state.ties.children) await runtime.drivers.wake(child.run);
   return { id, shift };
+}
+
+/** Resumes a run that no person has named. Undefined: someone else drives it. */
+export function resumeUnattended(runtime: Runtime, id: string): Promise<Shift | undefined> {
+  const request = { kind: "resume", by: whoIs(), changes: {}, unattended: true } as const;
+  return runtime.drivers.take(id, { request, work: "all" });
 }
 
 /** The calls are fixed now, so that a late approval never lands on a call that nobody has seen. */
@@ -220,8 +225,17 @@ export async function answer(
   return { id, shift: await send(runtime, id, { kind: "answer", by: whoIs(options), call, text }, "all") };
 }
 
-export async function cancel(runtime: Runtime, id: string, options: Decision): Promise<Started> {
-  return { id, shift: await send(runtime, id, { kind: "cancel", by: whoIs(options) }, "stop") };
+/** `keepsDelivery` is for a cancel that is meant for the run's work only, and not for a result on its way out. */
+export async function cancel(
+  runtime: Runtime,
+  id: string,
+  options: Decision,
+  { keepsDelivery }: { keepsDelivery?: true } = {},
+): Promise<Started> {
+  return {
+    id,
+    shift: await send(runtime, id, { kind: "cancel", by: whoIs(options), keepsDelivery }, "stop"),
+  };
 }
 
 export async function steer(runtime: Runtime, id: string, text: string, options: Decision): Promise<Started> {

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { z } from "zod";
 import { BEHAVIOUR_VERSION, type Draft, type EventData, FORMAT_VERSION } from "../events/index.js";
 import { definitionsOf } from "../state/charts.js";
 import { emptyState } from "../state/fold.js";
@@ -15,13 +16,15 @@ import { Toolbox } from "./tools/toolbox.js";
 export interface NewRun
   extends Pick<EventData<"run.started">, "id" | "task" | "context" | "settings" | "input" | "ties"> {
   detach?: boolean;
+  /** The zod form of `settings.outputSchema`. */
+  output?: z.ZodType;
   /** Recorded in the first commit. */
   facts?: Draft[];
 }
 
 /** Stores a run, and drives it unless it is detached. Undefined: the id is taken. */
 export async function createRun(runtime: Runtime, run: NewRun): Promise<{ shift?: Shift } | undefined> {
-  const { detach, facts = [], ...started } = run;
+  const { detach, output, facts = [], ...started } = run;
   const { id, ties } = started;
   const { fleet } = runtime.store.backend;
   const isForWorkers = runtime.dispatch !== undefined || (detach && fleet !== undefined);
@@ -49,6 +52,7 @@ export async function createRun(runtime: Runtime, run: NewRun): Promise<{ shift?
       if (fleet) await uploadWorkspace(runtime, journal);
       if (!detach && !isForWorkers && ties?.lane === undefined) claim(journal);
       await journal.commit();
+      if (output) runtime.outputSchemas.set(journal.state.run.uid, output);
       if (ties?.session) await enqueue(runtime, ties.session, id);
       created = true;
       return isForWorkers ? "workers" : detach ? undefined : journal;

@@ -1,18 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { RefoldError } from "../errors.js";
+import { codeOf, RefoldError } from "../errors.js";
 import { hasEnded, pending } from "../state/next.js";
 import type { RunResult } from "../state/result.js";
 import type { Release } from "../store/backend.js";
 import { unanswered } from "../store/inbox.js";
 import { type Admission, standsInLine, tryAdmit } from "./admission.js";
 import { relayToParent } from "./agents/children.js";
+import { lostChildren } from "./agents/family.js";
+import { isSuspect, keepsCrashing, noteRelease, Probation, park } from "./crash-loops.js";
 import { adaptToEngine, checkDrivable } from "./drivable.js";
 import { Driver } from "./driver.js";
 import { handOver, isForWorkers, watchHolds } from "./handover.js";
 import { Journal } from "./journal.js";
 import { loadRun } from "./load.js";
-import { takeItem } from "./mailbox.js";
+import { passBudgetOn, takeItem } from "./mailbox.js";
 import { nextNotice } from "./notices.js";
 import { traced } from "./observers/telemetry.js";
 import { bringWorkspace, checkMovable } from "./relocate.js";
@@ -50,6 +52,7 @@ export class Drivers {
   readonly #shifts = new Map<string, Shift>();
   readonly #drivers = new Set<Driver>();
   readonly #holding = new Set<Promise<unknown>>();
+  readonly #probation = new Probation();
   #closed = false;
 
   constructor(private readonly runtime: () => Runtime) {}
@@ -70,6 +73,10 @@ export class Drivers {
         (mail) => work !== "none" || mail.id === item || isMessage(mail.item),
       );
       const drafts = request ? decide(runtime, journal.state, request) : [];
+      if (work === "all")
+        drafts.push(...(await lostChildren(runtime.store, journal.state, runtime.clock.now())));
+      const isAttended = request !== undefined && !(request.kind === "resume" && request.unattended);
+      if (work === "all" && !isAttended && mail.length === 0 && keepsCrashing(journal)) return park(journal);
       const hasNews = drafts.length > 0 || mail.length > 0;
       const hasWork = work !== "none" && pending(journal.state).effect !== undefined;
       const isAway = work !== "none" && !here && (await isForWorkers(runtime, id, journal.state));
@@ -79,12 +86,13 @@ export class Drivers {
 
       // Nothing follows a run's last event, not even for mail that has to be turned away.
       const claims =
-        !hasEnded(journal.state) && (hasNews || (hasWork && !isAway && !standsInLine(journal.state)));
+        !hasEnded(journal.state) && (hasNews || (hasWork && !isAway && !mustBeAdmitted(journal)));
       if (claims) claim(journal, here);
       // A message that is only delivered must not overtake those that a crash left in the inbox.
       if (work !== "none") journal.recordAll(drafts);
       for (const posted of mail) takeItem(runtime, journal, posted);
       if (work === "none") journal.recordAll(drafts);
+      if (request) passBudgetOn(runtime, journal, request);
       if (claims && drives) adaptToEngine(runtime, journal);
       await journal.commit();
       // A crash may have cut its children short too. This is done while the run is held, so no one sees it idle.
@@ -171,7 +179,7 @@ export class Drivers {
 
   async #work(journal: Journal): Promise<"blocked" | undefined> {
     const runtime = this.runtime();
-    const inLine = standsInLine(journal.state) && pending(journal.state).effect !== undefined;
+    const inLine = mustBeAdmitted(journal) && pending(journal.state).effect !== undefined;
     const slot = inLine ? await this.#waitInLine(journal) : undefined;
     if (typeof slot === "string") return slot === "busy" && !this.#closed ? "blocked" : undefined;
 
@@ -186,7 +194,12 @@ export class Drivers {
       if (inLine && !journal.state.run.stop) adaptToEngine(runtime, journal);
       await bringWorkspace(runtime, journal);
       await traced(runtime, journal, () => driver.drive());
+      await noteRelease(journal);
       return undefined;
+    } catch (error) {
+      // A driver that has been replaced appends nothing.
+      if (codeOf(error) !== "conflict") await noteRelease(journal);
+      throw error;
     } finally {
       this.#drivers.delete(driver);
       stopWatching?.();
@@ -203,7 +216,7 @@ export class Drivers {
       if (mail.length > 0) claim(journal);
       for (const item of mail) takeItem(runtime, journal, item);
       await journal.commit();
-      const admission = await tryAdmit(runtime, journal.state);
+      const admission = await this.#probation.admit(journal, () => tryAdmit(runtime, journal.state));
       if (admission !== "busy" || !runtime.waitsInLine || this.#closed) return admission;
       await nextNotice(
         runtime.store,
@@ -227,6 +240,10 @@ export class Drivers {
     } while (!(await store.backend.isHeld(id)));
     return undefined;
   }
+}
+
+function mustBeAdmitted(journal: Journal): boolean {
+  return standsInLine(journal.state) || isSuspect(journal);
 }
 
 /** The claim takes the next seq, which is what fences off any earlier driver. */

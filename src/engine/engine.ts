@@ -1,3 +1,4 @@
+import { unlessAborted } from "../clock.js";
 import type { RunEvent } from "../events/index.js";
 import type { Model } from "../models/model.js";
 import type { RunResult, RunSummary } from "../state/result.js";
@@ -5,7 +6,7 @@ import { sql } from "../store/backend.js";
 import { idsWithWork } from "../store/runs.js";
 import type { SpawnResult } from "./agents/spawn.js";
 import { type SpawnOptions, spawn } from "./agents/spawning.js";
-import { deleteRun, expectRun, type ListOptions, listRuns, replayRun } from "./catalogue.js";
+import { expectRun, type ListOptions, listRuns, replayRun } from "./catalogue.js";
 import {
   type AnswerOptions,
   type ApproveOptions,
@@ -16,9 +17,11 @@ import {
   type DenyOptions,
   deny,
   resumeRun,
+  resumeUnattended,
   steer,
   switchModel,
 } from "./control.js";
+import { deleteRun } from "./delete.js";
 import type { EngineOptions, ResumeOptions, StartOptions } from "./options.js";
 import { type Run, runHandle } from "./run.js";
 import { createRuntime, type Runtime } from "./runtime.js";
@@ -76,6 +79,8 @@ export interface Engine {
   close(): Promise<void>;
 }
 
+const DISPOSE_MS = 10_000;
+
 /** Opens a store, creating it if need be. Other processes may use the same store at the same time. */
 export async function openEngine(options: EngineOptions = {}): Promise<Engine> {
   const runtime = await createRuntime(options);
@@ -101,8 +106,8 @@ export function engineOf(runtime: Runtime): Engine {
       const runs: Run[] = [];
       for (const id of await idsWithWork(store, clock.now())) {
         if (await store.backend.isHeld(id)) continue;
-        const resuming = resumeRun(runtime, id, {});
-        const done = resuming.then(({ shift }) => shift?.done);
+        const resuming = resumeUnattended(runtime, id);
+        const done = resuming.then((shift) => shift?.done);
         done.catch(() => {});
         await resuming.catch(() => {});
         runs.push(handle({ id, shift: { done } }));
@@ -127,10 +132,10 @@ export function engineOf(runtime: Runtime): Engine {
     delete: (id) => deleteRun(runtime, id),
     close() {
       closing ??= drivers.close().then(async () => {
-        await Promise.allSettled([
-          runtime.mcp.close(),
-          ...[...runtime.harnesses.values()].map(async (harness) => harness.dispose?.()),
-        ]);
+        const disposing = [...runtime.harnesses.values()].map(async (harness) => harness.dispose?.());
+        // A harness may be the user's code, which must not keep the store open.
+        const disposed = unlessAborted(Promise.allSettled(disposing), AbortSignal.abort(), DISPOSE_MS);
+        await Promise.allSettled([runtime.mcp.close(), disposed]);
         await store.backend.close();
       });
       return closing;

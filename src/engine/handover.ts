@@ -14,10 +14,10 @@ export async function isForWorkers(runtime: Runtime, id: string, state: RunState
   const { store, dispatch } = runtime;
   const { fleet } = store.backend;
   if (dispatch || !fleet) return dispatch !== undefined;
-  const isTheirs =
-    state.run.epoch === 0 ||
-    isElsewhere(runtime, state) ||
-    (await findEvent(store, id, "run.claimed", '{"worker":true')) !== undefined;
+  const claim = await findEvent(store, id, "run.claimed", '{"worker":true');
+  // A fork's log starts with its parent's, whose claims say nothing of the fork.
+  const hadWorker = (claim?.seq ?? 0) > (state.run.forkedFrom?.seq ?? 0);
+  const isTheirs = state.run.epoch === 0 || isElsewhere(runtime, state) || hadWorker;
   return isTheirs && fleet.hasWorkers();
 }
 

@@ -21,6 +21,8 @@ const SLEEP_MS = 5000;
 /** The one writer of a run's log. `record` folds an event at once, and `commit` makes all so far durable. */
 export class Journal {
   readonly #onlooker: Onlooker | undefined;
+  /** How many drivers in a row had died with no progress when this journal was opened. */
+  readonly crashesBefore: number;
   #state: RunState;
   #hash: string;
   #checkpointSeq: number;
@@ -41,6 +43,7 @@ export class Journal {
     { state, hash, checkpointSeq }: Loaded,
   ) {
     this.#onlooker = runtime.inspect && onlookerFor(runtime.inspect);
+    this.crashesBefore = state.crashes.attempts;
     this.#state = state;
     this.#hash = this.#stagedAfter = hash;
     this.#checkpointSeq = checkpointSeq;

@@ -1,11 +1,23 @@
+import { randomUUID } from "node:crypto";
 import { RefoldError } from "../errors.js";
-import { answer, type Rejection, unanswered } from "../store/inbox.js";
+import { answer, discard, posting, type Rejection, unanswered } from "../store/inbox.js";
 import type { Journal } from "./journal.js";
+import type { Request } from "./requests.js";
 import { decide, parseRequest } from "./requests.js";
 import type { Runtime } from "./runtime.js";
 
 /** Notices can be lost. */
 const POLL_MS = 2000;
+
+/** Puts a changed budget in each child's inbox, in the commit that records it, so that no crash leaves a child asleep. */
+export function passBudgetOn({ store }: Runtime, journal: Journal, request: Request): void {
+  const { tokenBudget, maxCost } = request.kind === "resume" ? request.changes : {};
+  if (request.kind !== "budgetChanged" && (tokenBudget ?? maxCost) === undefined) return;
+  for (const { run } of journal.state.ties.children) {
+    journal.attach(posting(run, randomUUID(), JSON.stringify({ kind: "budgetChanged" } satisfies Request)));
+    journal.whenDurable(() => store.announce({ kind: "posted", stream: run }));
+  }
+}
 
 /** Turns an inbox item into events or a rejection. Either way its answer joins the same commit. */
 export function takeItem(
@@ -14,13 +26,17 @@ export function takeItem(
   { id, item }: { id: string; item: string },
 ): void {
   let rejection: Rejection = null;
+  let isAwaited = true;
   try {
-    journal.recordAll(decide(runtime, journal.state, parseRequest(item)));
+    const request = parseRequest(item);
+    journal.recordAll(decide(runtime, journal.state, request));
+    passBudgetOn(runtime, journal, request);
+    isAwaited = request.kind !== "budgetChanged";
   } catch (error) {
     if (!(error instanceof RefoldError)) throw error;
     rejection = error.toJSON();
   }
-  journal.attach(answer(id, rejection));
+  journal.attach(isAwaited ? answer(id, rejection) : discard(id));
 }
 
 /** A driver's end of the inbox. */

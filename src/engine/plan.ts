@@ -128,6 +128,7 @@ export function planRun(
       id: session.id,
       key: session.key,
       preferences,
+      sentTo: session.inPlaceOf && (session.inPlaceOf.key ?? ""),
       collects: queue === "collect" || undefined,
     },
     lane: lane ?? (session && "main"),

@@ -6,6 +6,7 @@ import { type Settings, settings } from "../events/settings.js";
 import { jsonObject } from "../events/shapes.js";
 import { accepts, type RunState } from "../state/fold.js";
 import { hasEnded, pending } from "../state/next.js";
+import { metaOf } from "../state/stack.js";
 import { isToldToWait } from "../state/waiting.js";
 import { parseJson } from "../text.js";
 import { tooManyChildren } from "./agents/policy.js";
@@ -13,6 +14,7 @@ import { answer, approve, deny, grantsFor } from "./decisions.js";
 import type { Runtime } from "./runtime.js";
 
 const MAX_MESSAGES = 200;
+const HANGING_DELIVERY_MS = 15_000;
 
 const by = z.string();
 
@@ -28,9 +30,17 @@ const request = z.discriminatedUnion("kind", [
   }),
   z.object({ kind: z.literal("deny"), by, calls: z.array(z.string()), reason: z.string().optional() }),
   z.object({ kind: z.literal("answer"), by, call: z.string(), text: z.string() }),
-  z.object({ kind: z.literal("cancel"), by }),
+  z.object({ kind: z.literal("cancel"), by, keepsDelivery: z.boolean().optional() }),
   z.object({ kind: z.literal("steer"), by, text: z.string() }),
-  z.object({ kind: z.literal("resume"), by, changes: settings.partial() }),
+  z.object({
+    kind: z.literal("resume"),
+    by,
+    changes: settings.partial(),
+    /** No person asked for it, so a parked run stays parked. */
+    unattended: z.boolean().optional(),
+  }),
+  /** The budget of a run above this one has changed. */
+  z.object({ kind: z.literal("budgetChanged") }),
   EVENTS["child.spawned"].data.extend({ kind: z.literal("adopt") }),
   EVENTS["child.reported"].data.extend({ kind: z.literal("childReported") }),
   EVENTS["child.finished"].data.extend({ kind: z.literal("childFinished") }),
@@ -63,11 +73,15 @@ export function decide({ clock }: Pick<Runtime, "clock">, state: RunState, reque
     case "answer":
       return answer(state, request);
     case "cancel":
-      return cancel(state, request);
+      return cancel(state, request, clock.now());
     case "steer":
       return steer(state, request);
     case "resume":
       return resume(state, request, clock.now());
+    case "budgetChanged":
+      return state.phase.budgetOf && pending(state).waitsFor === "budget"
+        ? [{ type: "run.resumed", data: {} }]
+        : [];
     case "adopt":
       return adopt(state, request);
     // Only a live child is heard, which is what makes its result count once.
@@ -90,11 +104,20 @@ function tooLate({ run }: RunState): RefoldError {
   );
 }
 
-function cancel(state: RunState, { by }: Of<"cancel">): Draft[] {
-  if (state.run.stop?.code === "cancelled" || state.run.outcome?.status === "cancelled") return [];
+/** A delivery that has failed or hangs. A cancel that only just came too late must not cost the result. */
+function isDeliveryStuck({ ties: { delivery }, at }: RunState, now: number): boolean {
+  return delivery?.status === "pending" && (delivery.failedAttempts > 0 || now - at > HANGING_DELIVERY_MS);
+}
+
+function cancel(state: RunState, { by, keepsDelivery }: Of<"cancel">, now: number): Draft[] {
+  if (state.run.stop?.code === "cancelled") return [];
   const cancelled: Draft = { type: "run.cancelled", data: { by } };
-  if (!accepts(state, cancelled)) throw tooLate(state);
-  return [cancelled];
+  const { effect, waitsFor } = metaOf(state.stack.at(-1));
+  const isDelivering = effect === "deliver" || waitsFor === "delivery";
+  if (accepts(state, cancelled) && (!isDelivering || (!keepsDelivery && isDeliveryStuck(state, now))))
+    return [cancelled];
+  if (state.run.outcome?.status === "cancelled") return [];
+  throw tooLate(state);
 }
 
 function refuseIfEnding(state: RunState): void {
@@ -140,6 +163,7 @@ function resume(state: RunState, request: Of<"resume">, now: number): Draft[] {
   const changes: Partial<Settings> = Object.fromEntries(Object.entries(request.changes).filter(differs));
   const changed = Object.keys(changes).length > 0;
   const drafts: Draft[] = changed ? [{ type: "settings.changed", data: { changes, by } }] : [];
+  if (state.crashes.isParked && !request.unattended) drafts.push({ type: "run.unparked", data: { by } });
 
   // During a fallback, the selected model is not the active one, and choosing it again is a switch too.
   const { model } = request.changes;

@@ -48,7 +48,7 @@ export interface Runtime {
   allowedModels: string[] | undefined;
   /** Real paths that file tools may not write. */
   guarded: string[];
-  /** The zod schemas of runs started here, by id. They can say more than the recorded JSON Schema. */
+  /** The zod schemas of runs started here, by uid, since an id can be used again. They can say more than the recorded JSON Schema. */
   outputSchemas: Map<string, z.ZodType>;
   onText: EngineOptions["onText"];
   inspect: EngineOptions["inspect"];

@@ -1,6 +1,7 @@
 import { RefoldError } from "../errors.js";
+import type { SessionTie } from "../events/agents.js";
 import type { Draft } from "../events/index.js";
-import { decode } from "../events/stored.js";
+import type { RunState } from "../state/fold.js";
 import { readEvent } from "../store/events.js";
 import { jsonSchemaOf } from "../tools/tool.js";
 import { resumeRun } from "./control.js";
@@ -53,13 +54,15 @@ export async function startRun(
       task,
       context,
       detach,
+      output,
       ...planned,
       facts: [...(planned.facts ?? []), ...facts],
     }));
-  if (!created) await expectSameTask(runtime, id, task);
-  if (output) runtime.outputSchemas.set(id, output);
   if (created) return { id, ...created };
   const { state } = await loadRun(runtime.store, id);
+  expectSameMessage(runtime, state, task, planned.ties?.session);
+  const fits = JSON.stringify(own.outputSchema) === JSON.stringify(state.run.settings.outputSchema);
+  if (output && fits && !state.run.outcome) runtime.outputSchemas.set(state.run.uid, output);
   // An earlier start may have been killed before the run had its place in line.
   if (detach && state.ties.session && state.run.epoch === 0) await enqueue(runtime, state.ties.session, id);
   if (detach) return { id };
@@ -69,11 +72,21 @@ export async function startRun(
   return resumeRun(runtime, id, changes, { mayFork: false });
 }
 
-async function expectSameTask({ store, secrets }: Runtime, id: string, task: string): Promise<void> {
-  const first = await readEvent(store, id, 1);
-  const started = first && decode(first);
-  if (started?.type === "run.started" && started.data.task === secrets.redact(task)) return;
-  throw new RefoldError("id_conflict", `Run ${id} exists, with another task. Choose another id.`);
+/** An id stands for one message: the same task, sent to the same session. Any other caller must not get its answer. */
+function expectSameMessage(
+  { secrets }: Runtime,
+  { run, ties }: RunState,
+  task: string,
+  session?: SessionTie,
+): void {
+  const conflict = (what: string): RefoldError =>
+    new RefoldError("id_conflict", `Run ${run.id} exists, ${what}. Choose another id.`);
+  if (run.task !== secrets.redact(task)) throw conflict("with another task");
+  // A thread may have been bound to a sub-agent, or freed, between the two starts.
+  const keysOf = (tie?: SessionTie): string[] => [tie?.key ?? "", tie?.sentTo ?? tie?.key ?? ""];
+  const [key, sentTo] = keysOf(ties.session);
+  const [ownKey = "", ownSentTo = ""] = keysOf(session).map((one) => secrets.redact(one));
+  if (key !== ownKey && sentTo !== ownSentTo) throw conflict("and its session is not the one that you named");
 }
 
 function checkContext(context: unknown): void {

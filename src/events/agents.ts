@@ -87,6 +87,8 @@ const sessionTie = z.object({
   id: z.string(),
   key: z.string(),
   preferences: preferences.optional(),
+  /** The session that the message was sent to, where a thread led it here instead. Empty: it named none. */
+  sentTo: z.string().optional(),
   /** Later messages may join the run, until its turn comes. */
   collects: z.boolean().optional(),
 });
@@ -124,6 +126,8 @@ export const agentEvents = {
     history: z.array(said),
     key: z.string().optional(),
     harnessSession: z.string().optional(),
+    /** A model has answered in this session, or for the run's parent, so an outage is worth riding out. */
+    hadReply: z.boolean().optional(),
   }),
 
   "child.spawned": fact({ run: z.string(), sessionKey: z.string(), label: z.string().optional() }),

@@ -30,6 +30,11 @@ export const runEvents = {
     pid: count,
     worker: z.boolean().optional(),
   }),
+  /** The driver left in good order, so the claims before this were no crashes. */
+  "run.released": fact({}),
+  /** So many drivers in a row died with no progress that only a resume by name goes on. */
+  "run.parked": fact({ crashes: count }),
+  "run.unparked": fact({ by: z.string() }),
   "run.slept": fact({ ms: count }),
   "run.steered": fact({ text: z.string(), by: z.string() }),
   "settings.changed": fact({ changes: settings.partial(), by: z.string() }),

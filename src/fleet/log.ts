@@ -25,3 +25,8 @@ export function errorField(error: unknown): { error: { code: string; message: st
     error: { code: codeOf(error) ?? "unexpected", message: messageOf(error) || String(codeOf(error)) },
   };
 }
+
+/** Node ends a process for a rejection that no one handles. One tool's slip must not stop a service's other runs. */
+export function surviveRejections(log: Log): void {
+  process.on("unhandledRejection", (reason) => log("error", "unhandled rejection", errorField(reason)));
+}

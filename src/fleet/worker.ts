@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { tidyWorkspaces } from "../engine/relocate.js";
 import type { Runtime } from "../engine/runtime.js";
 import { codeOf } from "../errors.js";
+import { whyParked } from "../state/waiting.js";
 import type { PostgresBackend } from "../store/postgres/index.js";
 import type { RunQueue } from "../store/postgres/queue.js";
 import { idsWithWork, readRun } from "../store/runs.js";
@@ -87,7 +88,9 @@ async function work(runtime: Runtime, id: string, log: Log): Promise<keyof typeo
     if (!before) return undefined;
     // A job can be a leftover, so it ends no wait but a timer that is due.
     const isDue = before.waitingFor.some(({ until }) => until !== undefined && until <= clock.now());
-    const request = isDue ? ({ kind: "resume", by: "worker", changes: {} } as const) : undefined;
+    const request = isDue
+      ? ({ kind: "resume", by: "worker", changes: {}, unattended: true } as const)
+      : undefined;
     const shift = await drivers.take(id, { request, work: "all", here: true });
     if (!shift) return "held";
     if (await shift.done) return "blocked";
@@ -98,6 +101,8 @@ async function work(runtime: Runtime, id: string, log: Log): Promise<keyof typeo
         status: after?.status,
         durationMs: Math.round(performance.now() - began),
       });
+    if (whyParked(after) && !whyParked(before))
+      log("error", "run parked", { run: id, reason: whyParked(after) });
     if (after?.status === "queued") return "stuck";
     return after?.status === "running" ? "held" : undefined;
   } catch (error) {

@@ -46,7 +46,7 @@ const wait = z.object({
   kind: z
     .string()
     .describe(
-      "approval, unknown, question, client, fallback, budget, provider, child or delivery. More may come.",
+      "approval, unknown, question, client, fallback, budget, provider, child, delivery or crashes. More may come.",
     ),
   callId: z.string().optional(),
   tool: z.string().optional(),

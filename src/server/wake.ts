@@ -1,6 +1,8 @@
 import { sleepUntil } from "../clock.js";
+import { resumeUnattended } from "../engine/control.js";
 import { codeOf, messageOf } from "../errors.js";
-import { idsWithWork } from "../store/runs.js";
+import { whyParked } from "../state/waiting.js";
+import { idsWithWork, readRun } from "../store/runs.js";
 import { expectWithinRoots } from "./policy.js";
 import type { Site } from "./route.js";
 
@@ -19,7 +21,7 @@ interface Setback {
  * `resumeAll`, it keeps to the roots, and leaves a run that fails alone for longer each time.
  */
 export async function keepRunsGoing(site: Site, signal: AbortSignal): Promise<void> {
-  const { engine, runtime, policy, warn } = site;
+  const { runtime, policy, warn } = site;
   const { store, clock, drivers } = runtime;
   const setbacks = new Map<string, Setback>();
 
@@ -36,7 +38,9 @@ export async function keepRunsGoing(site: Site, signal: AbortSignal): Promise<vo
     if ((setbacks.get(id)?.retryAt ?? 0) > clock.now()) return;
     if (drivers.shiftOf(id) || (await store.backend.isHeld(id))) return;
     await expectWithinRoots(runtime, policy, id);
-    await engine.resume(id);
+    await resumeUnattended(runtime, id);
+    const parked = whyParked(await readRun(store, id));
+    if (parked) throw new Error(parked);
     drivers.shiftOf(id)?.done.catch((error) => setBack(id, error));
   };
 

@@ -15,6 +15,8 @@ const DETAILS: { [Type in EventType]?: (data: EventData<Type>) => string } = {
   "run.started": ({ task }) => task,
   "run.claimed": ({ epoch, pid }) => `driver ${epoch}, pid ${pid}`,
   "run.slept": ({ ms }) => duration(ms),
+  "run.parked": ({ crashes }) => `after ${crashes} crashes with no progress`,
+  "run.unparked": ({ by }) => `by ${by}`,
   "run.steered": ({ by, text }) => `${by}: ${text}`,
   "run.cancelled": ({ by }) => `by ${by}`,
   "run.forked": ({ parent }) => `from ${parent}`,

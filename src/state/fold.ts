@@ -66,7 +66,7 @@ function signalOf(state: RunState, { type, data }: Draft, drivenMs: number): Sig
     isFinalized: state.run.outcome !== null,
     hasLiveChildren: ties.children.length > 0,
     hasAudience: Boolean(ties.session ?? ties.parent ?? ties.deliverTo),
-    hasHadReply: state.turn.hasHadReply,
+    hasHadReply: state.turn.hasHadReply || ties.hadReply === true,
     hasUnreadMessages: state.transcript.unread.length > 0,
   };
   return { type, data, run } as Signal;
@@ -74,7 +74,7 @@ function signalOf(state: RunState, { type, data }: Draft, drivenMs: number): Sig
 
 /** The gap before a claim or a fork had no driver, and a wait does not count even with one. */
 function drivenSince(before: RunState, event: Placed): number {
-  if (metaOf(before.stack.at(-1)).waitsFor) return 0;
+  if (before.crashes.isParked || metaOf(before.stack.at(-1)).waitsFor) return 0;
   if (before.run.epoch === 0 || event.type === "run.claimed" || event.type === "run.forked") return 0;
   return Math.max(0, event.at - before.at - (event.type === "run.slept" ? event.data.ms : 0));
 }

@@ -11,8 +11,8 @@ const REPEATS_TO_END = 20;
 const EMPTY_REPLIES_TO_END = 5;
 
 /** What the innermost active state asks for: an effect, or a wait. Neither, once the run is done. */
-export function pending({ stack }: RunState): StateMeta {
-  return metaOf(stack.at(-1));
+export function pending({ stack, crashes }: RunState): StateMeta {
+  return crashes.isParked ? { waitsFor: "crashes" } : metaOf(stack.at(-1));
 }
 
 export function hasEnded({ stack }: RunState): boolean {

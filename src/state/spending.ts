@@ -47,19 +47,54 @@ export function hasBudget({ run: { settings, outcome } }: RunState): boolean {
   return !outcome && (settings.tokenBudget !== undefined || settings.maxCost !== undefined);
 }
 
+/** A child is either live, and counted from its own log, or finished, and counted in its parent's. */
+function usedBy({ usage, ties }: RunState, find: (id: string) => RunState | undefined): ModelTokens[] {
+  return [
+    ...usage.rows,
+    ...Object.entries(usage.guessed).map(([model, tokens]) => ({ model, ...tokens })),
+    ...ties.children.flatMap(({ run }) => find(run) ?? []).flatMap((child) => usedBy(child, find)),
+  ];
+}
+
+function tokensIn(used: ModelTokens[]): number {
+  return used.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0);
+}
+
+export type Budget = Pick<Settings, "tokenBudget" | "maxCost" | "prices">;
+
+/** The most that a sub-agent may use in all: each budget above it, less what the rest of that family has used. */
+export function budgetLeftFor(state: RunState, relatives: Relatives): Budget {
+  const find = (id = ""): RunState | undefined => relatives.get(id);
+  const own = usedBy(state, find);
+  const left: Budget = {};
+  // A budget must be above zero, and the least one makes a run wait before its next turn.
+  const lower = (limit: "tokenBudget" | "maxCost", to: number, least: number): void => {
+    left[limit] = Math.min(Math.max(to, least), left[limit] ?? state.run.settings[limit] ?? Infinity);
+  };
+  for (let owner = find(state.ties.parent?.run); owner; owner = find(owner.ties.parent?.run)) {
+    const { settings } = owner.run;
+    const used = usedBy(owner, find);
+    const cost = (rows: ModelTokens[]): number =>
+      costOf(
+        rows.filter(({ model }) => settings.prices?.[model]),
+        settings,
+      ) ?? 0;
+    if (settings.tokenBudget !== undefined)
+      lower("tokenBudget", settings.tokenBudget - tokensIn(used) + tokensIn(own), 1);
+    if (settings.maxCost === undefined) continue;
+    lower("maxCost", settings.maxCost - cost(used) + cost(own), Number.EPSILON);
+    left.prices = { ...state.run.settings.prices, ...left.prices, ...settings.prices };
+  }
+  return left;
+}
+
 /** The event that makes the run wait, if its budget or that of a run above it is used up. */
 export function spentBudget(state: RunState, relatives: Relatives): Draft | undefined {
   if (state.run.outcome) return undefined;
   const find = (id = ""): RunState | undefined => (id === state.run.id ? state : relatives.get(id));
-  // A child is either live, and counted from its own log, or finished, and counted in its parent's.
-  const usedBy = ({ usage, ties }: RunState): ModelTokens[] => [
-    ...usage.rows,
-    ...Object.entries(usage.guessed).map(([model, tokens]) => ({ model, ...tokens })),
-    ...ties.children.flatMap(({ run }) => find(run) ?? []).flatMap(usedBy),
-  ];
   for (let owner = find(state.run.id); owner; owner = find(owner.ties.parent?.run)) {
     const of = owner === state ? undefined : owner.run.id;
-    const error = hasBudget(owner) && overrun(usedBy(owner), owner.run.settings, of);
+    const error = hasBudget(owner) && overrun(usedBy(owner, find), owner.run.settings, of);
     if (error) return { type: "budget.spent", data: { error, of } };
   }
   return undefined;
@@ -68,7 +103,7 @@ export function spentBudget(state: RunState, relatives: Relatives): Draft | unde
 function overrun(used: ModelTokens[], settings: Settings, of: string | undefined): Problem | undefined {
   const { tokenBudget, maxCost, prices } = settings;
   const who = of === undefined ? "The run" : `Run ${of}, with its sub-agents,`;
-  const tokens = used.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0);
+  const tokens = tokensIn(used);
   if (tokenBudget !== undefined && tokens >= tokenBudget) {
     const message = `${who} has used ${tokens} tokens of its ${tokenBudget}. Resume it with a higher --token-budget.`;
     return { code: "token_budget", message };

@@ -2,11 +2,12 @@ import { plural } from "../text.js";
 import type { RunState } from "./fold.js";
 import { pending } from "./next.js";
 import { isUndecided, questionId } from "./views/calls.js";
+import { CRASHES_TO_PARK } from "./views/crashes.js";
 import type { Failure } from "./views/turn.js";
 
 /** One thing that a waiting run needs. */
 export interface Wait {
-  /** `approval`, `unknown`, `question`, `client`, `fallback`, `budget`, `provider`, `child` or `delivery`. More may come. */
+  /** `approval`, `unknown`, `question`, `client`, `fallback`, `budget`, `provider`, `child`, `delivery` or `crashes`. More may come. */
   kind: string;
   callId?: string;
   tool?: string;
@@ -47,6 +48,10 @@ function questionIn({ question, choices }: Record<string, unknown>): Pick<Wait, 
   return { message: String(question), ...(offered && { choices: choices.map(String) }) };
 }
 
+export function whyParked(run: { waitingFor: Wait[] } | undefined): string | undefined {
+  return run?.waitingFor.find(({ kind }) => kind === "crashes")?.message;
+}
+
 /** Whether a bare `approve` or `deny` settles it. */
 export function isDecision({ kind }: Wait): boolean {
   return ["approval", "unknown", FALLBACK].includes(kind);
@@ -64,6 +69,12 @@ const WAITS: Record<string, (state: RunState) => Wait[]> = {
     })),
   children: ({ ties }) =>
     ties.children.map(({ run, label }) => ({ kind: "child", runId: run, message: label })),
+  crashes: ({ calls }) => {
+    const tool = calls.open.find((call) => call.started)?.name;
+    const where = tool === undefined ? "" : `, the last time in a call of ${tool}`;
+    const message = `The process died ${CRASHES_TO_PARK} times in a row on taking this run up${where}. Mend the cause, then resume the run by its id, or cancel it.`;
+    return [{ kind: "crashes", message, ...(tool && { tool }) }];
+  },
   delivery: ({ ties: { delivery } }) => [
     { kind: "delivery", message: delivery?.error ?? "", until: delivery?.retryAt ?? 0 },
   ],

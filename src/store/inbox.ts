@@ -5,10 +5,21 @@ import type { Store } from "./store.js";
 /** Null: the item became an event. */
 export type Rejection = Problem | null;
 
-export async function post(store: Store, stream: string, id: string, item: string): Promise<void> {
-  await store.query(
-    sql("INSERT INTO inbox (id, stream, item) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", id, stream, item),
+export function posting(stream: string, id: string, item: string): Statement {
+  return sql(
+    "INSERT INTO inbox (id, stream, item) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+    id,
+    stream,
+    item,
   );
+}
+
+export function discard(id: string): Statement {
+  return sql("DELETE FROM inbox WHERE id = $1", id);
+}
+
+export async function post(store: Store, stream: string, id: string, item: string): Promise<void> {
+  await store.query(posting(stream, id, item));
   store.announce({ kind: "posted", stream });
 }
 
@@ -29,6 +40,6 @@ export async function collectAnswer(store: Store, id: string): Promise<Rejection
   const [row] = await store.query(sql("SELECT answer FROM inbox WHERE id = $1", id));
   if (!row) return { code: "run_not_found", message: "The run has been deleted." };
   if (!row[0]) return undefined;
-  await store.query(sql("DELETE FROM inbox WHERE id = $1", id));
+  await store.query(discard(id));
   return JSON.parse(row[0]) as Rejection;
 }

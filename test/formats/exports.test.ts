@@ -77,6 +77,8 @@ describe("an unfinished run of format 1", () => {
     expect(result).toMatchObject({ status: "success", answer: "Resumed." });
     expect(result.toolCalls.map(({ outcome }) => outcome)).toEqual(outcomes);
     expect(ran).toEqual(tokens);
+    // Its charts know nothing of the tools that came later.
+    expect(JSON.stringify(server.requests)).not.toContain("give_up");
     expect(await engine.replay("run-1")).toEqual(result);
   });
 });

@@ -1,8 +1,9 @@
-import { questionsOf } from "../../src/engine/decisions.js";
+import { openQuestions, questionsOf } from "../../src/engine/decisions.js";
 import type { Engine } from "../../src/engine/engine.js";
 import { loadRun } from "../../src/engine/load.js";
 import { codeOf } from "../../src/errors.js";
 import type { RunState } from "../../src/state/fold.js";
+import { stepsQuestion } from "../../src/state/waiting.js";
 import { DEADLINE_SECONDS } from "./clock.js";
 import { addMessage, type Queue, send } from "./messages.js";
 import { MODELS } from "./model.js";
@@ -21,6 +22,15 @@ interface Asking {
 const isForClient = (call) => call.question === "client" && !call.decision;
 const first = (state: RunState) => questionsOf(state)[0];
 const last = (state: RunState) => questionsOf(state).at(-1);
+
+/** Answers the first question. The model's takes any text, and that about the steps only a choice that it offers. */
+async function reply({ engine, id, by, state }: Asking, choice: string) {
+  const [call = "none"] = openQuestions(state);
+  const choices = stepsQuestion(state)?.choices;
+  const text = choices ? (choices.includes(choice) ? choice : "stop") : `The answer of ${by}.`;
+  await engine.answer(id, text, { by, call });
+  return choices ? (text === "go on" ? "settings.changed" : "limit.reached") : "approval.granted";
+}
 
 /** What a user can ask of a run. Each gives the type of the event that its acknowledgement promises. */
 const REQUESTS = {
@@ -42,6 +52,9 @@ const REQUESTS = {
       .approve(id, { by, call, result: call && `The answer of ${by}.` })
       .then(() => "approval.granted");
   },
+  "go on": (asking: Asking) => reply(asking, "go on"),
+  "start afresh": (asking: Asking) => reply(asking, "start afresh"),
+  stop: (asking: Asking) => reply(asking, "stop"),
   deny: ({ engine, id, by }: Asking) => engine.deny(id, { by, reason: "No." }).then(() => "approval.denied"),
   "deny first": ({ engine, id, by, state }: Asking) =>
     engine.deny(id, { by, call: first(state) }).then(() => "approval.denied"),
@@ -98,8 +111,15 @@ export async function perform(process: Process, act: Act, id = process.world.id)
   const state = act === "resume" ? undefined : (await loadRun(world.store, id)).state;
   // A client tool's call takes a result, and no bare approval.
   const wantsResult = /^(approve|edit)/.test(act) && state.calls.open.some(isForClient);
+  const wantsReply = /^(approve|edit)/.test(act) && openQuestions(state).length > 0;
   try {
-    const type = await REQUESTS[wantsResult ? "answer" : act]({ engine, id, by, state, world });
+    const type = await REQUESTS[wantsReply ? "go on" : wantsResult ? "answer" : act]({
+      engine,
+      id,
+      by,
+      state,
+      world,
+    });
     if (type) world.acknowledged.push({ run: id, by, type });
   } catch (error) {
     if (!UNTIMELY.includes(codeOf(error) ?? "")) throw error;

@@ -49,7 +49,10 @@ function invention(random: Random): Scenario {
   const rivals = isShared ? maybe(0.04, int(1, 3)) : undefined;
   const mcp = chance(0.07);
   const client = chance(0.05);
+  const askUser = chance(0.08);
   const tools = [
+    ...(askUser ? ["ask_user"] : []),
+    ...(chance(0.06) ? ["give_up"] : []),
     ...(spawns ? [messages && chance(0.7) ? "spawn_agent stream" : "spawn_agent"] : []),
     ...(mcp ? MCP_TOOLS : []),
     ...(client ? [CLIENT_TOOL.name] : []),
@@ -86,11 +89,13 @@ function invention(random: Random): Scenario {
       completion: maybe(0.1, "reply"),
       outputSchema: maybe(0.1, { type: "object", properties: { ok: { type: "boolean" } }, required: ["ok"] }),
       yes: maybe(0.1, true),
+      askUser,
+      onMaxIterations: maybe(0.3, "ask"),
       onUnknown: maybe(0.4, "wait"),
       onSkillFailure: maybe(0.5, pick(["retry", "ask", "stop"] as const)),
       allowTools: mcp ? maybe(0.6, [`${MCP_PREFIX}*`]) : undefined,
       clientTools: client ? [CLIENT_TOOL] : undefined,
-      analyze,
+      analyze: analyze && pick([true, true, "auto"] as const),
       evolution: maybe(0.7, "auto"),
     },
     ...(skill === "picked" ? { phase1: turns(5), phase2: turns(3) } : { toolsOnly: turns(6) }),

@@ -100,6 +100,8 @@ function callOf(world: World, call: string) {
     read_file: { path: "notes.txt" },
     list_files: {},
     spawn_agent: { task: "Do a part of it.", ...(words.includes("stream") && { streamTo: "parent" }) },
+    give_up: { reason: "It cannot be done." },
+    ask_user: { question: `Which one, ${token}?`, choices: ["This", "That"] },
     retrieve_skill: { query: "tidy" },
     shell: { command: `echo ${token} >> ${join("..", "commands")}; echo ${token} > shell.txt` },
     broken: '{"token": ',

@@ -14,7 +14,12 @@ import { Violation, type World } from "./world.js";
 
 /** How often a run may stand still, with no crash, before it counts as one that never ends. */
 const MOST_ROUNDS = 150;
-const WAY_ON: Record<string, Act> = { budget: "raise budget", provider: "resume", delivery: "resume" };
+const WAY_ON: Record<string, Act> = {
+  budget: "raise budget",
+  provider: "resume",
+  delivery: "resume",
+  crashes: "resume",
+};
 
 /** The user's side of a scenario: starts each run, and does what it takes to get it to its end. */
 export async function playAll(world: World) {

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { codeOf, RefoldError } from "../../errors.js";
-import { jsonLog } from "../../fleet/log.js";
+import { jsonLog, surviveRejections } from "../../fleet/log.js";
 import { createApp } from "../../server/app.js";
 import { listen } from "../../server/listen.js";
 import { pagePath } from "../../server/page.js";
@@ -71,6 +71,7 @@ function runServer(flags: ServerFlags, role: Role): Promise<void> {
     // Where there are workers, they drive the runs and find those that were left.
     if (role === "serve") runtime.dispatch = runtime.store.backend.fleet?.enqueue;
     const log = role === "serve" ? jsonLog(runtime) : undefined;
+    if (log) surviveRejections(log);
     const warn = (message: string): void =>
       log ? log("warn", message) : note(runtime.secrets.redact(message), "yellow");
     const site: Site = { engine, runtime, policy: policyOf(flags, config), warn };

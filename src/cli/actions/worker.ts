@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import { RefoldError } from "../../errors.js";
 import { healthResponse } from "../../fleet/health.js";
-import { jsonLog } from "../../fleet/log.js";
+import { jsonLog, surviveRejections } from "../../fleet/log.js";
 import { startWorker } from "../../fleet/worker.js";
 import { listen } from "../../server/listen.js";
 import { withEngine } from "../connect.js";
@@ -31,6 +31,7 @@ export function worker(flags: WorkerFlags): Promise<void> {
       );
     }
     const log = jsonLog(runtime);
+    surviveRejections(log);
     let isDraining = false;
     const signalled = new Promise<string>((resolve) => {
       for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {

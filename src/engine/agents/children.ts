@@ -9,7 +9,7 @@ import { cancel, send } from "../control.js";
 import type { Work } from "../effects/effect.js";
 import { loadRun } from "../load.js";
 import { nextNotice } from "../notices.js";
-import { childResult } from "../prompts/agents.js";
+import { CHILD_GONE, childResult } from "../prompts/agents.js";
 import type { Runtime } from "../runtime.js";
 import { changeSession } from "../sessions/session.js";
 import { subscribe } from "../subscribe.js";
@@ -19,13 +19,13 @@ const POLL_MS = 50;
 
 function finishedOf(state: RunState): EventData<"child.finished"> {
   const { run, ties } = state;
-  const { status = "failed", answer, error } = run.outcome ?? {};
+  const { status, answer, error } = run.outcome ?? { status: "cancelled" as const, answer: CHILD_GONE };
   const name = ties.label ? `${ties.label} (${run.id})` : run.id;
   const message = childResult(name, status, answer ?? error?.message ?? "");
   return { run: run.id, status, message, spent: spentBy(state) };
 }
 
-/** Hands a finalized child's result to whoever asked for it. Doing that twice changes nothing. */
+/** Hands a child's result to whoever asked for it. One with no outcome is being deleted. Doing that twice changes nothing. */
 export async function tellParent(runtime: Runtime, state: RunState): Promise<void> {
   const { run: parent, session } = state.ties.parent ?? {};
   const finished = finishedOf(state);
@@ -74,7 +74,7 @@ async function cancelled(
     const { state } = await loadRun(runtime.store, run);
     if (state.run.outcome) return finishedOf(state);
     if (state.run.stop) await runtime.drivers.take(run, { work: "stop" });
-    else await cancel(runtime, run, { by: `its parent ${by}` });
+    else await cancel(runtime, run, { by: `its parent ${by}` }, { keepsDelivery: true });
   } catch (error) {
     if (codeOf(error) === "run_not_found") return { run, status: "cancelled" };
     if (codeOf(error) !== "run_ended") throw error;

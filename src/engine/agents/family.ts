@@ -1,9 +1,27 @@
 import { codeOf } from "../../errors.js";
+import type { Draft } from "../../events/index.js";
 import type { RunState } from "../../state/fold.js";
+import { pending } from "../../state/next.js";
 import { type RunResult, resultOf } from "../../state/result.js";
-import { hasBudget, type Relatives } from "../../state/spending.js";
+import { type Budget, budgetLeftFor, hasBudget, type Relatives } from "../../state/spending.js";
+import { readRun } from "../../store/runs.js";
 import type { Store } from "../../store/store.js";
 import { loadRun } from "../load.js";
+import { CHILD_GONE, childResult } from "../prompts/agents.js";
+
+/** A child that is not stored this long after it was taken on was lost in a crash, or has been deleted. */
+export const LAUNCH_MS = 60_000;
+
+/** Tells a parent that waits of each child that will never report. */
+export async function lostChildren(store: Store, state: RunState, now: number): Promise<Draft[]> {
+  const lost: Draft[] = [];
+  for (const { run, at } of pending(state).waitsFor === "children" ? state.ties.children : []) {
+    if (now - at <= LAUNCH_MS || (await readRun(store, run))) continue;
+    const message = childResult(run, "cancelled", CHILD_GONE);
+    lost.push({ type: "child.finished", data: { run, status: "cancelled", message } });
+  }
+  return lost;
+}
 
 /** Undefined: the run has been deleted, or is a child that is only about to be stored. */
 export function stateIfAny(store: Store, id: string): Promise<RunState | undefined> {
@@ -39,6 +57,15 @@ export async function relativesFor(store: Store, state: RunState): Promise<Relat
   const top = line.findLast(hasBudget);
   const family = top ? [...line, ...(await descendantsOf(store, top, line))] : [];
   return new Map(family.map((member) => [member.run.id, member]));
+}
+
+/** The budget for a fork of this run. A fork has no parent, so it takes along what the family leaves to the run. */
+export async function inheritedBudget(store: Store, state: RunState): Promise<Budget> {
+  const line = [state, ...(await ancestorsOf(store, state))];
+  const family = [...line];
+  // A finished child is no longer among its parent's descendants, so each ancestor is asked.
+  for (const member of line) family.push(...(await descendantsOf(store, member, family)));
+  return budgetLeftFor(state, new Map(family.map((member) => [member.run.id, member])));
 }
 
 /** The runs whose waits hold this one up: itself, or the sub-agents that it waits for, however deep. */

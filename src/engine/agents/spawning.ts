@@ -9,6 +9,7 @@ import type { Runtime } from "../runtime.js";
 import { findSession } from "../sessions/resolve.js";
 import { changeSession } from "../sessions/session.js";
 import { settingsFor } from "../settings.js";
+import { LAUNCH_MS } from "./family.js";
 import { confinedOptions } from "./follow-up.js";
 import { launch, requesterOf } from "./launch.js";
 import { type SpawnParameters, spawnParameters } from "./parameters.js";
@@ -31,8 +32,6 @@ const spawnOptions = spawnParameters.extend({
   channel: channel.optional(),
 });
 
-/** A child that is not stored this long after its session took it on was lost in a crash. */
-const LAUNCH_MS = 60_000;
 const UNFINISHED = ["queued", "running", "waiting"];
 
 /** `engine.spawn`. */

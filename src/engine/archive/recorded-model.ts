@@ -1,14 +1,12 @@
 import { RefoldError } from "../../errors.js";
 import type { Purpose } from "../../events/shapes.js";
 import type { Model, ModelReply } from "../../models/model.js";
-import type { RunState } from "../../state/fold.js";
-import { type ModelRequest, requestOf } from "../../state/request.js";
-import type { Message } from "../../state/views/transcript.js";
 import { replayFile } from "./read.js";
+import { type Difference, firstDifference, type RecordedRequest } from "./request-difference.js";
 
 interface Recording {
-  /** The step loop's turns, each with the state that its request came from. */
-  turns: { seq: number; state: RunState; reply: ModelReply }[];
+  /** The step loop's turns. `seq` is that of the reply. */
+  turns: (RecordedRequest & { seq: number; reply: ModelReply })[];
   consultations: { purpose: Purpose; reply: ModelReply; error?: string }[];
 }
 
@@ -16,7 +14,7 @@ const CONTEXT_CHARS = 120;
 
 /**
  * Plays an exported run's replies to your present tools and prompts. At the first request that
- * differs from the recorded one, the run fails, and its error says where and how.
+ * differs from the recorded one in something of yours, the run fails, and its error says where and how.
  */
 export function recordedModel(file: string): Model {
   let loading: Promise<Recording> | undefined;
@@ -39,13 +37,13 @@ export function recordedModel(file: string): Model {
             state.phase.steps === request.step &&
             (state.phase.name === "analyzing") === (request.purpose === "analysis"),
         )
-        .map((turn) => ({ ...turn, difference: differenceOf(turn.state, request) }));
+        .map((turn) => ({ ...turn, difference: firstDifference(turn, request) }));
       const same = compared.find(({ difference }) => difference === undefined);
       if (same) return same.reply;
-      const nearest =
-        compared.find(({ state }) => state.transcript.system === request.messages[0]?.content) ?? compared[0];
-      const why = nearest
-        ? `differs from the one answered by event ${nearest.seq} of ${file}, ${nearest.difference}`
+      // Each phase has such a step. The one that agrees for longest is most likely meant.
+      const [nearest] = compared.sort((a, b) => (b.difference?.agreed ?? 0) - (a.difference?.agreed ?? 0));
+      const why = nearest?.difference
+        ? `differs from the one answered by event ${nearest.seq} of ${file}, ${describe(nearest.difference)}`
         : `is not in ${file}.`;
       throw new RefoldError("replay_diverged", `The request of step ${request.step} ${why}`);
     },
@@ -54,13 +52,15 @@ export function recordedModel(file: string): Model {
 
 async function load(file: string): Promise<Recording> {
   const recording: Recording = { turns: [], consultations: [] };
-  let asked: RunState | undefined;
+  let asked: RecordedRequest | undefined;
+  let firstSystem = "";
   await replayFile(file, {
     visit({ type, data, seq }, state) {
-      if (type === "model.requested") asked = state;
+      if (type === "phase.started") firstSystem = data.system;
+      if (type === "model.requested") asked = { state, firstSystem };
       if (type === "model.replied" && asked) {
         const toolCalls = data.calls.map((call) => ({ ...call, arguments: call.broken ?? call.arguments }));
-        recording.turns.push({ seq, state: asked, reply: { ...data, toolCalls } });
+        recording.turns.push({ ...asked, seq, reply: { ...data, toolCalls } });
       }
       if (type === "model.consulted") {
         recording.consultations.push({
@@ -74,31 +74,9 @@ async function load(file: string): Promise<Recording> {
   return recording;
 }
 
-function differenceOf(recordedState: RunState, now: ModelRequest): string | undefined {
-  const recorded = requestOf(recordedState);
-  // The briefing tells of the workspace at one moment, and the analysis digest of one run's ids and times.
-  const { opening } = recordedState.transcript;
-  const isVolatile = (message: Message | undefined): boolean =>
-    message?.role === "user" &&
-    opening.includes(message) &&
-    (message.internal === true || recorded.purpose === "analysis");
-  const show = (message: Message | undefined): unknown =>
-    message?.role === "assistant" ? { ...message, model: undefined } : message;
-
-  const parts: [string, unknown, unknown][] = [["its tools", recorded.tools, now.tools]];
-  for (let index = 0; index < Math.max(recorded.messages.length, now.messages.length); index++) {
-    const [then, present] = [recorded.messages[index], now.messages[index]];
-    if (!isVolatile(then))
-      parts.push([`message ${index} (${(then ?? present)?.role})`, show(then), show(present)]);
-  }
-  for (const [where, ...values] of parts) {
-    const [then, present] = values.map((value) => JSON.stringify(value) ?? "nothing") as [string, string];
-    if (then === present) continue;
-    let from = 0;
-    while (then[from] === present[from]) from += 1;
-    const near = (json: string): string =>
-      json.slice(Math.max(0, from - CONTEXT_CHARS), from + CONTEXT_CHARS);
-    return `in ${where}.\n  recorded: ${near(then)}\n  now:      ${near(present)}`;
-  }
-  return undefined;
+function describe({ where, recorded, now }: Difference): string {
+  let from = 0;
+  while (recorded[from] === now[from]) from += 1;
+  const near = (json: string): string => json.slice(Math.max(0, from - CONTEXT_CHARS), from + CONTEXT_CHARS);
+  return `in ${where}.\n  recorded: ${near(recorded)}\n  now:      ${near(now)}`;
 }

@@ -145,7 +145,7 @@ async function resultOf(runtime: Runtime, { run }: RunState, text: string): Prom
   const lastFenced = [...said.matchAll(/```\w*\s*\n([\s\S]*?)```/g)].at(-1)?.[1] ?? "";
   const value = [parseJson(said), parseJson(lastFenced), objectInText(said)].find((it) => it !== undefined);
   if (value === undefined) return failed("The reply holds no JSON value.", INVALID_OUTPUT);
-  const parsed = await (runtime.outputSchemas.get(run.id) ?? schemaFromJson(json)).safeParseAsync(value);
+  const parsed = await (runtime.outputSchemas.get(run.uid) ?? schemaFromJson(json)).safeParseAsync(value);
   if (parsed.success) return { ...ok(text), value: parsed.data ?? null };
   return failed(`The reply does not fit the schema: ${describeIssues(parsed.error)}`, INVALID_OUTPUT);
 }

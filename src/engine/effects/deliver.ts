@@ -35,6 +35,8 @@ export async function deliver({ runtime, journal, signal }: Work): Promise<void>
 
   const { delivery, deliverTo: route } = state.ties;
   if (!delivery || !route) return journal.record("run.delivered", {});
+  if (state.run.stop)
+    return journal.record("run.delivered", { error: delivery.error ?? state.run.stop.message });
   await sleepUntil(clock, delivery.retryAt ?? 0, signal);
   const { id, status, answer, output, error, sessionKey, toolCalls } = await showRun(
     runtime.store,

@@ -65,6 +65,8 @@ export function childResult(name: string, status: string, text: string): string 
   return `[From the sub-agent ${name}, and not from the user. It ended with the status ${status}.]\n${clip(text, CHILD_RESULT_CHARS)}`;
 }
 
+export const CHILD_GONE = "Its run no longer exists, so no result will come.";
+
 export function answerAsJson(schema: object): string {
   return `End with a reply that is one JSON value of this JSON Schema: ${JSON.stringify(schema)}`;
 }

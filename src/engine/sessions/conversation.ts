@@ -89,6 +89,7 @@ export async function joinSession(work: Work): Promise<void> {
     history: [...recap, ...session.history],
     key: session.authKey,
     harnessSession: session.harnessSession,
+    hadReply: Object.keys(session.byModel).length > 0 || ties.parent?.run !== undefined || undefined,
   });
 }
 

@@ -53,7 +53,7 @@ export async function joinEarlierRun(
   if (mode === "interrupt") {
     // The last first, so that none of them gets the turn in between.
     for (const { run } of queue.toReversed())
-      await cancel(runtime, run, { by: "a newer message" }).catch(unlessEnded);
+      await cancel(runtime, run, { by: "a newer message" }, { keepsDelivery: true }).catch(unlessEnded);
   }
   const last = queue.at(-1);
   const collecting =

@@ -91,7 +91,12 @@ export async function runAhead(runtime: Runtime, { run, ties }: RunState): Promi
 async function dismiss(runtime: Runtime, sessionId: string, id: string): Promise<void> {
   const state = await stateIfAny(runtime.store, id);
   if (state?.ties.session?.id === sessionId) return void (await leave(runtime, state));
-  await sessionStream(runtime.store, sessionId).change(runtime.clock.now(), ({ queue }) =>
+  await withdraw(runtime, sessionId, id);
+}
+
+/** Takes a run out of the queue, and adds nothing to the conversation. */
+export function withdraw({ store, clock }: Runtime, sessionId: string, id: string): Promise<Session> {
+  return sessionStream(store, sessionId).change(clock.now(), ({ queue }) =>
     queue.some(({ run }) => run === id)
       ? [{ type: "session.left", data: { run: id, said: [], usage: {} } }]
       : [],

@@ -19,15 +19,17 @@ async function existing(store: Store, id: string): Promise<Session | undefined> 
 }
 
 export interface Addressed extends Session {
-  /** Set if a thread has led here. It has the agent that the message was meant for. */
-  inPlaceOf?: { agentId?: string };
+  /** Set if a thread has led here. It has the session and the agent that the message was meant for. */
+  inPlaceOf?: { key?: string; agentId?: string };
 }
 
 /** The session that an address leads to. One that does not exist yet is created by its first run. */
 export async function resolveSession(store: Store, address: SessionAddress): Promise<Addressed | undefined> {
   const named = await namedSession(store, address);
   const bound = address.channel && (await boundSession(store, named, address.channel));
-  return bound ? { ...bound, inPlaceOf: { agentId: addressedAgent(named, address.agentId) } } : named;
+  return bound
+    ? { ...bound, inPlaceOf: { key: named?.key, agentId: addressedAgent(named, address.agentId) } }
+    : named;
 }
 
 /** The agent whose rights a message has. It is never a sub-agent's own, since a model chose that. */

@@ -7,6 +7,7 @@ import type { RunState } from "../../state/fold.js";
 import { sql } from "../../store/backend.js";
 import { lastSeq } from "../../store/events.js";
 import { isWithin, realPath } from "../../workspace/paths.js";
+import { inheritedBudget } from "../agents/family.js";
 import { type Decision, whoIs } from "../control.js";
 import { checkDrivable } from "../drivable.js";
 import { claim } from "../drivers.js";
@@ -77,7 +78,7 @@ export async function forkRun(runtime: Runtime, parent: string, options: ForkOpt
     message,
     by,
     detach,
-    changes: changesFor(runtime, prefix.state.run, own),
+    changes: { ...(await inheritedBudget(store, now)), ...changesFor(runtime, prefix.state.run, own) },
   };
   const { run } = prefix.state;
   checkDrivable(runtime, {
@@ -127,7 +128,8 @@ export async function continueAsFork(
     );
   }
   checkDrivable(runtime, prefix.state);
-  return create(runtime, { id: newRunId(), parent, prefix, changes });
+  const budget = await inheritedBudget(runtime.store, state);
+  return create(runtime, { id: newRunId(), parent, prefix, changes: { ...budget, ...changes } });
 }
 
 function taken(id: string): RefoldError {
@@ -161,8 +163,8 @@ async function create(
     // Appends made together share a transaction, so no crash leaves a copy that takes itself for the parent.
     const copy = { events: [], after: "", also: [sql(COPY, id, parent, prefix.state.seq)] };
     await Promise.all([runtime.store.append(copy), journal.commit()]);
-    const schema = runtime.outputSchemas.get(parent);
-    if (schema) runtime.outputSchemas.set(id, schema);
+    const schema = runtime.outputSchemas.get(prefix.state.run.uid);
+    if (schema) runtime.outputSchemas.set(journal.state.run.uid, schema);
     return detach ? undefined : journal;
   });
   if (!shift) throw taken(id);

@@ -7,7 +7,7 @@ import type { Store } from "../../store/store.js";
 import { type ContentRow, deleteContent, listContent, whileNoOneStores } from "../../store/sweep.js";
 import { removeAll } from "../../workspace/aside.js";
 import { Trees } from "../../workspace/tree.js";
-import { deleteRun } from "../catalogue.js";
+import { deleteRun } from "../delete.js";
 import { asideFolder } from "../files.js";
 import { loadRun } from "../load.js";
 import type { Runtime } from "../runtime.js";

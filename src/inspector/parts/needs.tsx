@@ -27,6 +27,7 @@ function titleOf({ kind, tool }: Wait): string {
     delivery: "The result is not delivered yet",
     budget: "The budget is spent",
     provider: "The provider does not answer",
+    crashes: "This run keeps taking its process down",
     interrupted: "No process drives this run",
     queued: "This run is queued",
   };

@@ -1,5 +1,6 @@
 import { analysis } from "./analysis.js";
 import { calls } from "./calls.js";
+import { crashes } from "./crashes.js";
 import { files } from "./files.js";
 import { phase } from "./phase.js";
 import { run } from "./run.js";
@@ -10,6 +11,6 @@ import { turn } from "./turn.js";
 import { usage } from "./usage.js";
 
 /** The projections that make up a run's state. Each is plain JSON, and none grows with the steps. */
-export const VIEWS = { run, ties, phase, transcript, calls, turn, usage, skills, files, analysis };
+export const VIEWS = { run, ties, phase, transcript, calls, turn, usage, skills, files, analysis, crashes };
 
 export type Views = { [Name in keyof typeof VIEWS]: (typeof VIEWS)[Name]["initial"] };

@@ -15,12 +15,14 @@ export interface TiesView extends Ties {
   input: RunInput;
   /** The session's conversation so far, once the run has joined it. */
   history: Said[] | null;
+  /** A model has answered in the run's session, or for its parent. */
+  hadReply?: boolean;
   /** The key that last worked for the session. */
   preferredKey?: string;
   /** The outside harness's own id for the conversation. */
   harnessSession?: string;
   /** Children whose result has not come yet. */
-  children: { run: string; label?: string }[];
+  children: { run: string; label?: string; at: number }[];
   delivery: DeliveryReport | null;
 }
 
@@ -46,11 +48,12 @@ export const ties: Projection<TiesView> = projection(initial, {
     Object.assign(view, {
       history: data.history,
       preferredKey: data.key,
+      hadReply: data.hadReply,
       harnessSession: data.harnessSession,
     });
   },
-  "child.spawned": (view, { data: { run, label } }) => {
-    view.children.push({ run, label });
+  "child.spawned": (view, { data: { run, label }, at }) => {
+    view.children.push({ run, label, at });
   },
   "child.finished": (view, { data }, before) => {
     view.children = before.ties.children.filter((child) => child.run !== data.run);

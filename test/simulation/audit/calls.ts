@@ -14,7 +14,7 @@ export function auditCalls(world: World, id: string, events: RunEvent[]) {
       const own = events.filter(({ data }) => "call" in data && data.call === call.id);
       const results = own.filter((event) => event.type === "tool.finished");
       expect(results.length === 1, "one result", `${call.id} of ${id} has ${results.length} results.`);
-      if (call.name === CLIENT_TOOL.name) auditClientCall(own);
+      if (call.name === CLIENT_TOOL.name || call.name === "ask_user") auditClientCall(own);
       const entries = entriesOf(world, id, call);
       if (reply.seq > forkedAt) auditCall(call, own, entries, events);
       else if (call.name !== "shell") expect(!entries?.length, "unsafe once", `The fork repeats ${call.id}.`);

@@ -13,6 +13,7 @@ import { auditCalls } from "./calls.js";
 import { auditFiles } from "./files.js";
 import { auditLearning } from "./learning.js";
 import { find, logOf } from "./log.js";
+import { promptAuditor } from "./prompts.js";
 import { auditTies } from "./ties.js";
 
 /** Checks each run's log against what the world saw. Returns the results, and the transitions that the logs take. */
@@ -23,8 +24,10 @@ export async function audit(world: World) {
   for (const listed of (await readRuns(world.store, { limit: 100 })).reverse()) {
     const { id } = listed;
     const events: RunEvent[] = [];
+    const auditPrompt = promptAuditor(id);
     const visit = (event: RunEvent, state: RunState) => {
       events.push(event);
+      auditPrompt(event, state);
       const live = world.live.get(`${id} ${event.seq}`);
       expect(!live || isSame(live, state), "replay equals live", `${id} differs after event ${event.seq}.`);
     };
@@ -88,6 +91,8 @@ function auditRequests(world: World, id: string, events: RunEvent[], { status }:
     // To cancel a cancelled run changes nothing, and is acknowledged all the same.
     const kept =
       events.some((event) => event.type === type && event.data.by === by) ||
+      // To deny more steps is to stop.
+      (type === "approval.denied" && events.some(({ data }) => data.choice === "stop" && data.by === by)) ||
       (type === "run.cancelled" && (status === "cancelled" || events.some((event) => event.type === type)));
     expect(kept, invariant, `${id} has no ${type} by ${by}.`);
   }

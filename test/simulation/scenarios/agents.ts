@@ -55,6 +55,22 @@ export const TIES: Record<string, Fixed> = {
     messages: [],
   },
   delivery: { ends: "success", deliveryFailures: 4, options: { analyze: true } },
+  "delivery-cancelled-early": {
+    ends: "success",
+    deliveryFailures: 9,
+    intrusions: [{ act: "cancel", in: "delivering", at: "after append", skip: 1 }],
+  },
+  "cancelled-delivery-cancelled": {
+    ends: "cancelled",
+    toolsOnly: [calls("pay ask")],
+    deliveryFailures: 9,
+    decisions: ["cancel", "cancel"],
+  },
+  "outage-in-session": {
+    ends: "success success",
+    others: [{ faults: times(4, "connection") }],
+    messages: ["followup"],
+  },
   "delivery-cancelled": { ends: "success", deliveryFailures: 9, decisions: ["cancel"] },
 };
 

@@ -7,6 +7,7 @@ const skillFails = (options = {}, ...names: string[]): Scenario => ({
   phase1: [calls("look", ...names)],
   options: { maxIterations: 1, ...options },
 });
+const asks = { maxIterations: 1, onMaxIterations: "ask" } as const;
 const learning: Scenario = {
   skill: "picked",
   suggestions: ["fix"],
@@ -28,6 +29,20 @@ export const LIFECYCLE: Record<string, Fixed> = {
   },
   "fatal-tool": { ends: "failed", toolsOnly: [calls("pay fatal", "look")] },
   "out-of-steps": { ends: "incomplete", toolsOnly: [calls("look")], options: { maxIterations: 1 } },
+  "gave-up": { ends: "incomplete", toolsOnly: [calls("give_up", "pay")] },
+  "gave-up-on-skill": { ends: "success", skill: "picked", phase1: [calls("give_up")] },
+  question: { ends: "success", toolsOnly: [calls("ask_user", "pay ask")], options: { askUser: true } },
+  "more-steps": { ends: "success", ...skillFails(asks), decisions: ["go on"] },
+  "stop-at-steps": { ends: "incomplete", ...skillFails(asks), decisions: ["stop"] },
+  ...Object.fromEntries(
+    ["look", "pay"].flatMap((tool) => {
+      const chosen = { ends: "success", options: asks, decisions: ["start afresh"] };
+      return [
+        [`afresh-after-${tool}`, { ...chosen, toolsOnly: [calls(tool)] }],
+        [`afresh-after-skill-and-${tool}`, { ...skillFails({}, tool), ...chosen }],
+      ];
+    }),
+  ),
   "resumed-as-fork": {
     ends: "incomplete success",
     toolsOnly: [calls("pay")],

@@ -39,6 +39,11 @@ export const STEPS: Record<string, Fixed> = {
     intrusions: [0, 1].map((skip) => ({ act: "resume", direct: true, at: "after side effect", skip })),
     decisions: ["approve", "deny"],
   },
+  "crash-loop": {
+    ends: "success",
+    toolsOnly: [calls("put")],
+    intrusions: times(4, { act: "resume all", direct: true, at: "before side effect" }),
+  },
   budget: {
     ends: "success",
     toolsOnly: times(2, calls("look")),

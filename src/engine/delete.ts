@@ -1,0 +1,38 @@
+import { rmSync } from "node:fs";
+import { RefoldError } from "../errors.js";
+import type { RunState } from "../state/fold.js";
+import { hasEnded } from "../state/next.js";
+import { deleteStream } from "../store/events.js";
+import { tellParent } from "./agents/children.js";
+import { expectRun } from "./catalogue.js";
+import { loadRun } from "./load.js";
+import type { Runtime } from "./runtime.js";
+import { leave, withdraw } from "./sessions/queue.js";
+import { shellOf } from "./tools/surroundings.js";
+
+export async function deleteRun(runtime: Runtime, id: string): Promise<void> {
+  const deleted = await runtime.drivers.holding(id, async () => {
+    await expectRun(runtime.store, id);
+    // A log that no longer folds can still be deleted.
+    const { state } = (await loadRun(runtime.store, id).catch(() => undefined)) ?? {};
+    // First, so that a crash in between leaves a run to delete again, and no one who waits for nothing.
+    if (state && !hasEnded(state)) await releaseWaiters(runtime, state);
+    await runtime.store.backend.run(deleteStream(id));
+    if (!state) return undefined;
+    runtime.outputSchemas.delete(state.run.uid);
+    rmSync(shellOf(runtime, state).spools, { recursive: true, force: true });
+    return undefined;
+  });
+  if (!deleted) throw new RefoldError("run_active", `Run ${id} is being driven. Cancel it first.`);
+}
+
+/** Lets the next run of its session, and its parent, go on without it. */
+async function releaseWaiters(runtime: Runtime, state: RunState): Promise<void> {
+  const { run, ties } = state;
+  const session = run.outcome
+    ? await leave(runtime, state)
+    : ties.session && (await withdraw(runtime, ties.session.id, run.id));
+  const [next] = session?.queue ?? [];
+  if (next) await runtime.drivers.wake(next.run);
+  await tellParent(runtime, state);
+}
