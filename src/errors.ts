@@ -1,4 +1,7 @@
+import { inspect, types } from "node:util";
 import type { z } from "zod";
+
+const UNREADABLE = "[An error that cannot be read.]";
 
 /** An error that refold expects. `code` is stable (see docs/errors.md), and `message` says what to do. */
 export class RefoldError extends Error {
@@ -17,19 +20,35 @@ export class RefoldError extends Error {
   }
 }
 
-export function messageOf(error: unknown): string {
-  if (error instanceof Error) return error.message;
-  if (typeof error !== "object" || error === null) return String(error);
+/** Anything can be thrown, and reading it can throw in turn: a getter, a proxy's trap, a `toJSON`. */
+export function tryRead<T>(read: () => T): T | undefined {
   try {
-    return JSON.stringify(error);
+    return read();
   } catch {
-    return String(error);
+    return undefined;
   }
+}
+
+/** An error from another realm, such as a `vm` context, fails `instanceof`. */
+export function isError(value: unknown): value is Error {
+  return types.isNativeError(value) || tryRead(() => value instanceof Error) === true;
+}
+
+/** The text of whatever was thrown. It never throws. */
+export function messageOf(error: unknown): string {
+  const message: unknown = isError(error) ? tryRead(() => error.message ?? "") : error;
+  if (isError(error) && message === undefined) return UNREADABLE;
+  const isData = typeof message === "object" && !isError(message);
+  return (
+    tryRead(() => (isData ? JSON.stringify(message) : String(message))) ??
+    tryRead(() => inspect(message, { customInspect: false, breakLength: Infinity })) ??
+    UNREADABLE
+  );
 }
 
 /** The `code` of a system or database error, such as `ENOENT`. */
 export function codeOf(error: unknown): string | undefined {
-  const code = (error as { code?: unknown } | null)?.code;
+  const code = tryRead(() => (error as { code?: unknown } | null)?.code);
   return typeof code === "string" ? code : undefined;
 }
 

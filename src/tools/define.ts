@@ -1,7 +1,7 @@
 import type { z } from "zod";
-import { RefoldError } from "../errors.js";
+import { RefoldError, tryRead } from "../errors.js";
 import { effectKind } from "../events/step.js";
-import { jsonSchemaOf, ok, type Tool, toolOf } from "./tool.js";
+import { jsonOf, jsonSchemaOf, ok, schemaTool, type Tool } from "./tool.js";
 
 /** What a tool gets beside its input. */
 export interface ToolContext {
@@ -68,12 +68,15 @@ export function customTool(
 ): Tool {
   const { name, description, input, effect = "unsafe", approval, writesFiles } = definition;
   const irreversible = effect !== "read" && !(effect === "idempotent" && definition.key);
-  return toolOf({ name, description, input, effect, writesFiles, irreversible }, (input) => ({
+  return schemaTool({ name, description, input, effect, writesFiles, irreversible }, (input) => ({
     key: definition.key && `${name}:${definition.key(input)}`,
     needsApproval: () => (typeof approval === "function" ? approval(input) : approval === true),
     async run({ callId, idempotencyKey, signal }) {
       const context = structuredClone(run.context);
-      return ok(asText(await definition.run(input, { ...run, context, callId, idempotencyKey, signal })));
+      const returned = definition.run(input, { ...run, context, callId, idempotencyKey, signal });
+      // `await` reads `then`, and a proxy that throws at that would make finished work look failed.
+      const isPromise = tryRead(() => typeof (returned as PromiseLike<unknown>).then === "function");
+      return ok(asText(isPromise ? await returned : returned));
     },
   }));
 }
@@ -82,7 +85,7 @@ export function customTool(
 export function asText(value: unknown): string {
   if (typeof value === "string") return value;
   try {
-    return JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? String(item) : item)) ?? "Done.";
+    return jsonOf(value) ?? "Done.";
   } catch {
     return "Done. The result could not be written as JSON.";
   }

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { messageOf, RefoldError } from "../errors.js";
-import { ok, parseInput, type Tool } from "./tool.js";
+import { messageOf, RefoldError, tryRead } from "../errors.js";
+import { jsonOf, ok, parseInput, type Tool } from "./tool.js";
 
 export const FINISH = "finish";
 
@@ -31,8 +31,12 @@ export function finishTool(
     spec: { name, description, parameters },
     effect: "read",
     async check(input) {
-      const value = await parseInput(schema, wrapped ? input.value : input);
-      return { run: async () => ({ ...ok("Accepted."), value: value ?? null }) };
+      const given = wrapped ? input.value : input;
+      const parsed = await parseInput(schema, given);
+      // A transform in the user's schema can make a value that the log cannot hold.
+      const json = tryRead(() => jsonOf(parsed ?? null));
+      const value = json === undefined ? (given ?? null) : JSON.parse(json);
+      return { run: async () => ({ ...ok("Accepted."), value }) };
     },
   };
 }

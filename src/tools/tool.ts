@@ -1,8 +1,12 @@
 import { z } from "zod";
-import { codeOf, describeIssues, messageOf } from "../errors.js";
+import { codeOf, describeIssues, isError, messageOf, tryRead } from "../errors.js";
 import type { Image } from "../events/agents.js";
 import type { Tokens, ToolSpec } from "../events/shapes.js";
 import type { CallOutcome, EffectKind } from "../events/step.js";
+import { clip, parseJson } from "../text.js";
+import { unknownArgumentsWarning } from "./unknown-arguments.js";
+
+const ERROR_TYPE_CHARS = 200;
 
 /** Why a running call is told to stop. */
 export class Stop extends Error {
@@ -38,6 +42,8 @@ export interface ToolResult {
   exitCode?: number;
   fatal?: boolean;
   value?: unknown;
+  /** A remark of refold's, which the model sees after the output. */
+  warning?: string;
   /** The tool has bounded its own output, and says how to go on. */
   paged?: boolean;
   /** Runs once the result is durable. */
@@ -82,18 +88,35 @@ export function ok(output: string): ToolResult {
   return { outcome: "ok", output };
 }
 
+/** Whatever was thrown, as a result for the model. It never throws. */
 export function failure(error: unknown): ToolResult {
-  const name = error instanceof Error ? error.name : "Error";
-  const errorType =
-    name !== "Error" ? name : (codeOf(error) ?? (error instanceof Error ? error.constructor.name : name));
+  const errorType = clip(typeOf(error), ERROR_TYPE_CHARS);
   const message = messageOf(error);
+  // By name too, since a module of tools may have imported another copy of refold.
+  const isFatal = tryRead(
+    () => error instanceof FatalToolError || (isError(error) && error.name === "FatalToolError"),
+  );
   return {
     outcome: "error",
     errorType,
     output: message.startsWith(`${errorType}:`) ? message : `${errorType}: ${message}`,
-    // By name, since a module of tools may have imported another copy of refold.
-    ...((error instanceof FatalToolError || name === "FatalToolError") && { fatal: true }),
+    ...(isFatal && { fatal: true }),
   };
+}
+
+/** The first of the error's name, its code and its class that says more than "Error". */
+function typeOf(error: unknown): string {
+  const names: unknown[] = isError(error)
+    ? [tryRead(() => error.name), codeOf(error), tryRead(() => error.constructor.name)]
+    : [codeOf(error)];
+  return (
+    names.find((name): name is string => typeof name === "string" && !/^(Error)?$/.test(name)) ?? "Error"
+  );
+}
+
+/** `JSON.stringify`, with each bigint as a string. */
+export function jsonOf(value: unknown): string | undefined {
+  return JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? String(item) : item));
 }
 
 export function jsonSchemaOf(schema: z.ZodType): Record<string, unknown> {
@@ -115,11 +138,13 @@ export async function parseInput<Input>(schema: z.ZodType<Input>, input: unknown
   return parsed.data;
 }
 
+type About<Input> = { name: string; description: string; input: z.ZodType<Input> } & Omit<
+  Tool,
+  "spec" | "check"
+>;
+
 /** A tool whose arguments a zod schema describes and checks. */
-export function toolOf<Input>(
-  about: { name: string; description: string; input: z.ZodType<Input> } & Omit<Tool, "spec" | "check">,
-  call: (input: Input) => ValidCall,
-): Tool {
+export function schemaTool<Input>(about: About<Input>, call: (input: Input) => ValidCall): Tool {
   const { name, description, input: schema, ...traits } = about;
   return {
     ...traits,
@@ -128,11 +153,56 @@ export function toolOf<Input>(
   };
 }
 
-/** Models send null, and numbers as text, for arguments that are optional numbers. */
+/** A built-in tool. Its result names any argument that it does not know, or the model would believe that it applied. */
+export function toolOf<Input>(about: About<Input>, call: (input: Input) => ValidCall): Tool {
+  const tool = schemaTool(about, call);
+  return {
+    ...tool,
+    async check(input) {
+      const warning = unknownArgumentsWarning(tool.spec, input);
+      if (!warning) return tool.check(input);
+      const valid = await tool.check(input).catch((error) => rethrow(error, warning));
+      return withWarning(valid, warning);
+    },
+  };
+}
+
+function withWarning(valid: ValidCall, warning: string): ValidCall {
+  const { plan, run, recover } = valid;
+  const warned =
+    (act: ValidCall["run"]): ValidCall["run"] =>
+    async (execution) => {
+      const result = await act(execution).catch((error) => rethrow(error, warning));
+      return { ...result, warning: [result.warning, warning].filter(Boolean).join("\n\n") };
+    };
+  return {
+    ...valid,
+    plan:
+      plan &&
+      ((): Plan => {
+        try {
+          return plan();
+        } catch (error) {
+          return rethrow(error, warning);
+        }
+      }),
+    run: warned(run),
+    recover: recover && warned(recover),
+  };
+}
+
+/** Other errors pass unchanged, since the engine tells a stop or a full disk by the error itself. */
+function rethrow(error: unknown, warning: string): never {
+  throw error instanceof ToolError ? new ToolError(error.name, `${error.message}\n\n${warning}`) : error;
+}
+
+/** Models send null for an optional argument, and send numbers, booleans and arrays as text. */
 export function optional<Schema extends z.ZodType>(schema: Schema): z.ZodType<z.output<Schema> | undefined> {
-  const lenient = (value: unknown): unknown =>
-    typeof value === "string" && schema instanceof z.ZodNumber && value.trim() !== ""
-      ? Number(value)
-      : (value ?? undefined);
+  const lenient = (value: unknown): unknown => {
+    if (typeof value !== "string" || value.trim() === "") return value ?? undefined;
+    if (schema instanceof z.ZodNumber) return Number(value);
+    const isJson = schema instanceof z.ZodBoolean || schema instanceof z.ZodArray;
+    return isJson ? (parseJson(value) ?? value) : value;
+  };
   return z.preprocess(lenient, schema.optional()).optional();
 }
