@@ -1,17 +1,17 @@
 import { statSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
-import { createContext, Script } from "node:vm";
+import { relative } from "node:path";
 import { z } from "zod";
-import { codeOf, messageOf } from "../errors.js";
 import { clip } from "../text.js";
 import { browse } from "../workspace/browse.js";
+import { regExpOf, timeLimit } from "./patterns.js";
 import { pathToRead, type Scope, shown } from "./scope.js";
 import { ok, optional, type Tool, ToolError, toolOf } from "./tool.js";
 
 const LISTED = 500;
 const MATCHES = 200;
 const SEARCHED_BYTES = 10 * 1024 * 1024;
-const PATTERN_TIMEOUT_MS = 2000;
+const CONTEXT_LINES = 50;
 
 const folder = optional(z.string().describe("Where to look. The default is the whole workspace"));
 
@@ -45,39 +45,100 @@ export function listFilesTool(scope: Scope): Tool {
   );
 }
 
+const searchInput = z.object({
+  pattern: z.string().min(1).describe("A JavaScript regular expression"),
+  path: folder,
+  glob: optional(z.string().describe("Only these files, such as *.{ts,tsx}")),
+  ignoreCase: optional(z.boolean()),
+  context: optional(
+    z.number().int().nonnegative().max(CONTEXT_LINES).describe("Lines to show around each match"),
+  ),
+});
+
 export function searchFilesTool(scope: Scope): Tool {
-  const input = z.object({
-    pattern: z.string().min(1).describe("A JavaScript regular expression"),
-    path: folder,
-  });
   const description =
     "Find the lines that match a pattern. Ignored and binary files, and those over 10 MB, are skipped.";
-  return toolOf({ name: "search_files", description, input, effect: "read" }, ({ pattern, path }) => ({
+  const about = { name: "search_files", description, input: searchInput, effect: "read" } as const;
+  return toolOf(about, ({ pattern, path, glob, ignoreCase, context = 0 }) => ({
     async run({ signal }) {
-      const matchesIn = matcher(pattern);
+      const expression = regExpOf(pattern, ignoreCase);
+      const inTime = timeLimit();
       const found: string[] = [];
-      for (const file of filesUnder(scope, path)) {
+      const report = (note = ""): string => found.join(context > 0 ? "\n--\n" : "\n") + note;
+      let room = MATCHES;
+      let searched = 0;
+      for await (const file of filesUnder(scope, path, glob)) {
         signal.throwIfAborted();
-        const lines = (await textOf(file)).split(/\r?\n/);
-        for (const index of matchesIn(lines)) {
-          if (found.length === MATCHES)
-            return ok(
-              `${found.join("\n")}\n[These are the first ${MATCHES}. Narrow the pattern or the path.]`,
-            );
-          found.push(`${shown(scope, file)}:${index + 1}: ${clip(lines[index] ?? "", 400)}`);
-        }
+        searched += 1;
+        const text = await textOf(file);
+        if (text === "") continue;
+        const lines = text.split(/\r?\n/);
+        const matches = inTime(() => lines.flatMap((line, index) => (expression.test(line) ? [index] : [])));
+        found.push(...excerpts(shown(scope, file), lines, matches, room, context));
+        room -= matches.length;
+        if (room < 0)
+          return ok(report(`\n[These are the first ${MATCHES}. Narrow the pattern or the path.]`));
       }
-      return ok(found.join("\n") || "No matches.");
+      return ok(report() || (glob && searched === 0 ? `No file matches the glob ${glob}.` : "No matches."));
     },
   }));
 }
 
-function* filesUnder(scope: Scope, path: string | undefined): Generator<string> {
-  const { real, isFolder } = locate(scope, path);
-  if (!isFolder) return yield real;
-  for (const found of browse(scope.root, real, scope.hidden)) {
-    if (found.entry.isFile() && !found.ignored) yield found.path;
+/** The first `limit` matches as grep shows them: `:` marks a match and `-` its context. Excerpts that touch are joined. */
+function excerpts(
+  file: string,
+  lines: string[],
+  matches: number[],
+  limit: number,
+  context: number,
+): string[] {
+  const last = lines.length - (lines.at(-1) === "" ? 2 : 1);
+  const ranges: { start: number; end: number }[] = [];
+  for (const index of matches.slice(0, limit)) {
+    const start = Math.max(0, index - context);
+    const end = Math.max(index, Math.min(last, index + context)) + 1;
+    const previous = ranges.at(-1);
+    if (previous && start <= previous.end) previous.end = end;
+    else ranges.push({ start, end });
   }
+  const matching = new Set(matches);
+  const show = (line: string, index: number): string => {
+    const mark = matching.has(index) ? ":" : "-";
+    return `${file}${mark}${index + 1}${mark} ${clip(line, 400)}`;
+  };
+  return ranges.map(({ start, end }) =>
+    lines
+      .slice(start, end)
+      .map((line, n) => show(line, start + n))
+      .join("\n"),
+  );
+}
+
+async function* filesUnder(
+  scope: Scope,
+  path: string | undefined,
+  glob: string | undefined,
+): AsyncGenerator<string> {
+  const { real, isFolder } = locate(scope, path);
+  const isWanted = glob ? await globTest(glob, [scope.root, real]) : (): boolean => true;
+  if (!isFolder && isWanted(real)) yield real;
+  for (const found of isFolder ? browse(scope.root, real, scope.hidden) : []) {
+    if (found.entry.isFile() && !found.ignored && isWanted(found.path)) yield found.path;
+  }
+}
+
+/** A glob with no slash matches a name at any depth. Any other may start at any of `bases`, and `!` negates it. */
+async function globTest(glob: string, bases: string[]): Promise<(file: string) => boolean> {
+  const { Minimatch } = await import("minimatch");
+  const inTime = timeLimit();
+  const isNegated = glob.startsWith("!");
+  const pattern = glob.slice(isNegated ? 1 : 0);
+  const options = { dot: true, nocomment: true, matchBase: !pattern.startsWith("./") };
+  const matcher = inTime(() => new Minimatch(pattern.replace(/^\.\//, ""), options));
+  return (file) => {
+    const paths = pattern.startsWith("/") ? [file] : bases.map((base) => relative(base, file));
+    return inTime(() => paths.some((path) => matcher.match(path))) !== isNegated;
+  };
 }
 
 async function textOf(file: string): Promise<string> {
@@ -89,29 +150,4 @@ async function textOf(file: string): Promise<string> {
   } catch {
     return "";
   }
-}
-
-/** A pattern that backtracks without end would freeze every run in the process. Only `vm` can interrupt one. */
-function matcher(pattern: string): (lines: string[]) => number[] {
-  let expression: RegExp;
-  try {
-    expression = new RegExp(pattern.replace(/^\(\?i\)/, ""), pattern.startsWith("(?i)") ? "i" : "");
-  } catch (error) {
-    throw new ToolError(
-      "InvalidArguments",
-      `${messageOf(error)}. Put a backslash before characters that are meant literally.`,
-    );
-  }
-  const context = createContext({});
-  const script = new Script("search()");
-  return (lines) => {
-    if (lines.length === 1 && lines[0] === "") return [];
-    context.search = (): number[] => lines.flatMap((line, index) => (expression.test(line) ? [index] : []));
-    try {
-      return script.runInContext(context, { timeout: PATTERN_TIMEOUT_MS });
-    } catch (error) {
-      if (codeOf(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
-      throw new ToolError("Timeout", "The pattern takes too long to match. Use a simpler one.");
-    }
-  };
 }

@@ -1,10 +1,15 @@
 import { createReadStream, type Stats, statSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { z } from "zod";
+import { foreignEncodingOf, notUtf8, utf16Of } from "./encoding.js";
+import { readImage } from "./images.js";
 import { pathToRead, type Scope } from "./scope.js";
 import { ok, optional, type Tool, ToolError, toolOf } from "./tool.js";
 
 const PAGE_LINES = 2000;
 const PAGE_BYTES = 50 * 1024;
+/** A JPEG can have this much metadata before it gives its size. */
+const HEAD_BYTES = 1024 * 1024;
 const NEWLINE = 0x0a;
 
 const input = z.object({
@@ -28,12 +33,17 @@ export function expectFile(real: string, path: string): Stats {
 }
 
 export function readFileTool(scope: Scope): Tool {
-  const description = `Read a text file, at most ${PAGE_LINES} lines or 50 KB at a time.`;
+  const description = `Read a text file, at most ${PAGE_LINES} lines or 50 KB at a time, or look at a picture.`;
   return toolOf({ name: "read_file", description, input, effect: "read" }, ({ path, offset, limit }) => ({
     async run({ signal }) {
       const real = pathToRead(scope, path);
       const { size } = expectFile(real, path);
       if (size === 0) return ok("(The file is empty.)");
+      const head = await headOf(real, size);
+      const picture = await readImage(real, path, head, size);
+      if (picture) return picture;
+      const utf16 = utf16Of(head);
+      if (utf16) throw new ToolError("NotUtf8", notUtf8(path, utf16));
       const first = Math.max(1, offset ?? 1);
       const { bytes, lines } = await readFrom(real, first, signal);
       if (first > lines) throw new ToolError("InvalidArguments", `${path} has only ${lines} lines.`);
@@ -43,9 +53,25 @@ export function readFileTool(scope: Scope): Tool {
           `${path} is not text (${size} bytes). Use a command that understands its format.`,
         );
       }
-      return { ...ok(page(bytes, first, Math.min(limit ?? PAGE_LINES, PAGE_LINES), lines)), paged: true };
+      const text = page(bytes, first, Math.min(limit ?? PAGE_LINES, PAGE_LINES), lines);
+      const encoding = text.includes("\uFFFD")
+        ? foreignEncodingOf(bytes, { isCut: bytes.length > PAGE_BYTES })
+        : undefined;
+      const warning =
+        encoding && `${notUtf8(path, encoding)} Here \uFFFD stands for bytes that could not be read.`;
+      return { ...ok(text), warning, paged: true };
     },
   }));
+}
+
+async function headOf(real: string, size: number): Promise<Buffer> {
+  const file = await open(real);
+  try {
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(size, HEAD_BYTES)));
+    return buffer.subarray(0, bytesRead);
+  } finally {
+    await file.close();
+  }
 }
 
 /** A little over a page of bytes from the given line on, and the count of all lines. The file may be huge. */

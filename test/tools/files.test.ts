@@ -1,39 +1,10 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { listFilesTool, searchFilesTool } from "../../src/tools/find-files.js";
-import { readFileTool } from "../../src/tools/read-file.js";
-import { failure } from "../../src/tools/tool.js";
-import { editFileTool, writeFileTool } from "../../src/tools/write-files.js";
 import { folder } from "../support/files.js";
+import { workspace } from "./workspace.js";
 
-function workspace(files) {
-  const root = folder(files);
-  const scope = {
-    root,
-    hidden: [join(root, "store")],
-    guarded: [join(root, "tools.mjs")],
-    readable: () => [],
-  };
-  const using = (make) => async (input) => {
-    try {
-      const valid = await make(scope).check(input);
-      return (await valid.run({ callId: "c", signal: new AbortController().signal, plan: valid.plan?.() }))
-        .output;
-    } catch (error) {
-      return failure(error).output;
-    }
-  };
-  const [read, write, edit, list, search] = [
-    readFileTool,
-    writeFileTool,
-    editFileTool,
-    listFilesTool,
-    searchFilesTool,
-  ].map(using);
-  return { root, read, write, edit, list, search, bytes: (path) => readFileSync(join(root, path)) };
-}
 const numbered = (count, width = 0) =>
   Array.from({ length: count }, (_, index) => `${index + 1}`.padEnd(width, ".")).join("\n");
 
