@@ -9,7 +9,9 @@ import { LIMITS } from "../../limits.js";
 import { builtFile } from "../../package.js";
 import { type Confinement, confined } from "../sandbox.js";
 import { type Plan, Stop, ToolError, type ToolResult } from "../tool.js";
+import { rendered } from "./screen.js";
 import { type Ending, type Job, removePlaceholders, SPOOL } from "./spool.js";
+import { unattended } from "./unattended.js";
 
 /** Where a run's commands execute. */
 export interface Shell {
@@ -85,12 +87,12 @@ export async function attachCommand(shell: Shell, plan: Plan, signal: AbortSigna
     const alive = isFileLocked(join(spool, SPOOL.lock));
     if (has("ending"))
       return settled(
-        resultOf(JSON.parse(read("ending")), read("output"), JSON.parse(read("job") || "{}"), why),
+        resultOf(JSON.parse(read("ending")), rendered(read("output")), JSON.parse(read("job") || "{}"), why),
       );
     if (!isHere || !has("job") || (claimed && !alive)) {
       // A wrapper that was killed, as by a reboot, has not tidied up.
       if (!alive) removePlaceholders(jobOf(read("job")));
-      return settled(lost(read("output")));
+      return settled(lost(rendered(read("output"))));
     }
 
     if (claimed) {
@@ -117,7 +119,7 @@ function startWrapper(spool: string, shell: Shell, onExit: () => void): { exited
     onExit();
   };
   spawn(process.execPath, [builtFile("src/tools/shell/wrapper.js"), spool], {
-    env: shell.env(),
+    env: unattended(shell.env()),
     detached: true,
     stdio: "ignore",
   })
@@ -186,6 +188,12 @@ function resultOf(
     return error(
       "Timeout",
       `Timed out after ${job.timeoutSeconds} s, and was killed. Give a higher timeoutSeconds, or run it in the background.`,
+    );
+  }
+  if (ending.killed === "terminal") {
+    return error(
+      "NeedsTerminal",
+      "The command drew a full screen and waited for a key, and was killed, since there is no terminal. Use a command that needs none.",
     );
   }
   if (ending.killed === "stop") {

@@ -26,7 +26,7 @@ export interface Ending {
   exitCode: number | null;
   signal: string | null;
   /** Why the wrapper killed the command, if it did. */
-  killed?: "timeout" | "stop";
+  killed?: "timeout" | "terminal" | "stop";
   /** The command could not be started. */
   error?: string;
 }

@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { waitForLockSync } from "fs-native-extensions";
 import { replaceFile } from "../../durable-file.js";
 import { type Ending, type Job, removePlaceholders, SPOOL } from "./spool.js";
+import { watchForKeyWait } from "./unattended.js";
 
 const KILL_GRACE_MS = 1000;
 /** How long output may trickle in after the command exits, if something in the background keeps the pipe open. */
@@ -89,6 +90,10 @@ function run(job: Job): void {
     signalGroup("SIGTERM");
     setTimeout(() => signalGroup("SIGKILL"), KILL_GRACE_MS);
   };
+  pipe.on(
+    "data",
+    watchForKeyWait(() => kill("terminal")),
+  );
   const finish = (ending: Ending): void => {
     if (killed) signalGroup("SIGKILL");
     // A server left in the background would die of a broken pipe at its next line.
