@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { changeLedger } from "../../src/engine/learning/library.js";
 import { expandServer, mcpServer } from "../../src/tools/mcp/config.js";
+import { toolResultOf } from "../../src/tools/mcp/results.js";
 import { serverTools } from "../../src/tools/mcp/specs.js";
 import { call, calls, done, eventsOf, steps, testEngine, toolResults } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
@@ -36,8 +37,8 @@ function stubEnv(values) {
   onTestFinished(() => vi.unstubAllEnvs());
 }
 
-async function everythingOverHttp(port = 0) {
-  const args = ["--import", here("loopback.mjs"), reference("everything"), "streamableHttp"];
+async function everythingOverHttp(port = 0, transport = "streamableHttp") {
+  const args = ["--import", here("loopback.mjs"), reference("everything"), transport];
   const child = spawn(process.execPath, args, {
     env: { PORT: `${port}` },
     stdio: ["ignore", "ignore", "pipe"],
@@ -273,7 +274,7 @@ test("if ranking fails, every tool is offered", async () => {
     journal,
     signal: new AbortController().signal,
   });
-  expect(offered).toHaveLength(41);
+  expect(offered.tools).toHaveLength(41);
   expect(recorded).toEqual([expect.stringContaining("could not be ranked")]);
 });
 
@@ -325,7 +326,8 @@ test("awkward names and schemas become ones that strict servers take", async () 
 test.each([
   [{}, "either a command or a url"],
   [{ command: "x", url: "http://localhost" }, "either a command or a url"],
-  [{ type: "sse", url: "http://localhost" }, "streamable HTTP"],
+  [{ type: "websocket", url: "http://localhost" }, "must be stdio, http or sse"],
+  [{ command: "x", disable: true }, "Did you mean disabled?"],
   [{ url: "localhost:3000" }, "needs a url such as"],
   [{ command: "x", arg: [] }, "arg"],
 ])("the config %j is refused", (config, advice) => {
@@ -343,4 +345,237 @@ test("variables are expanded, and only keys and passwords count as secrets", () 
   expect(server.env).toMatchObject({ DATA: "/home/someone/data", MODE: "fast" });
   expect(secrets.map(([, value]) => value)).toEqual(["literal", "pw"]);
   expect(unset).toEqual([]);
+});
+
+const warningsOf = async (run) => (await dataOf(run, "warning.raised")).map(({ message }) => message);
+const fromServers = (request) => namesIn(request).filter((name) => name.includes("__"));
+
+test("the reference server works over SSE, named so or not, and a call notices when it dies", async () => {
+  const server = await everythingOverHttp(0, "sse");
+  const url = `http://127.0.0.1:${server.port}/sse`;
+  const model = steps(
+    calls(call("named__echo", { message: "a" }), call("bare__echo", { message: "b" })),
+    call("named__trigger-long-running-operation", { duration: 100, steps: 1 }),
+    done(),
+  );
+  const mcpServers = { named: { type: "sse", url, timeoutSeconds: 3600 }, bare: { serverUrl: url } };
+  const engine = await engineWith({ model, mcpServers, yes: true });
+  engine.subscribe(({ type, data }) => {
+    if (type === "tool.started" && data.tool.includes("long")) setTimeout(server.kill, 300);
+  });
+  const { finished } = await runOn(engine);
+  expect(finished).toMatchObject([{ output: "Echo: a" }, { output: "Echo: b" }, { outcome: "error" }]);
+});
+
+test("another client's block loads, keeps its limits on tools, and approves nothing", async () => {
+  const server = odd({ name: "go" }, { name: "drop" });
+  const mcpServers = {
+    cline: { ...server, autoApprove: ["go"], disabledTools: ["drop"], timeout: 60, transportType: "stdio" },
+    gemini: { ...server, trust: true, includeTools: ["go"], timeout: 30_000 },
+    cursor: {
+      command: [server.command, ...server.args].map((word) => `'${word}'`).join(" "),
+      envFile: ".env",
+    },
+    opencode: { type: "local", command: ["false"], enabled: false },
+  };
+  const model = steps(calls(call("cline__go"), call("gemini__go")));
+  const { run, result } = await runOn(await engineWith({ model, mcpServers }));
+  expect(fromServers(model.requests[0])).toEqual(["cline__go", "gemini__go", "cursor__go", "cursor__drop"]);
+  expect(result.waitingFor.map(({ kind }) => kind)).toEqual(["approval", "approval"]);
+  expect(await warningsOf(run)).toEqual([
+    expect.stringMatching(/autoApprove of the MCP server cline is ignored.*"allowTools": \["cline__go"\]/),
+    expect.stringMatching(/trust .*"allowTools": \["gemini__\*"\]/),
+    expect.stringMatching(/envFile .*variables in env/),
+  ]);
+});
+
+const url = "https://example.com/mcp";
+test.each([
+  ["Roo", { command: "x", alwaysAllow: [], timeout: 3600 }, { timeoutSeconds: 3600 }, ["alwaysAllow"]],
+  ["Cline", { transport: { type: "streamableHttp", url }, timeout: 60 }, { url, timeoutSeconds: 60 }, []],
+  [
+    "Gemini CLI",
+    { httpUrl: url, headers: { A: "Bearer $TOKEN", B: "$UNSET", C: "pa$TOKEN" }, timeout: 2000 },
+    { url, headers: { A: "Bearer t", B: "$UNSET", C: "pa$TOKEN" }, timeoutSeconds: 2 },
+    [],
+  ],
+  ["Windsurf", { serverUrl: url, disabledTools: ["a"] }, { url, excludeTools: ["a"] }, []],
+  ["Cursor", { url, env: { A: `\${UNSET}` }, auth: {} }, { url, env: {} }, ["env", "auth"]],
+  [
+    "VS Code",
+    { type: "stdio", command: "x", env: { A: `\${input:api-key}`, PORT: 80, B: null }, gallery: true },
+    { env: { A: "k", PORT: "80" } },
+    ["gallery"],
+  ],
+  ["Copilot", { type: "local", command: "x", tools: ["a"] }, { type: "stdio", includeTools: ["a"] }, []],
+  [
+    "opencode",
+    { type: "local", command: ["x", "-y"], environment: { A: "{env:TOKEN}" }, enabled: true },
+    { command: "x", args: ["-y"], env: { A: "t" }, disabled: false },
+    [],
+  ],
+  [
+    "Zed",
+    { command: { path: "x", args: ["a"], env: null }, settings: {} },
+    { command: "x", args: ["a"] },
+    ["settings"],
+  ],
+  [
+    "Codex",
+    { url, bearer_token_env_var: "TOKEN", tool_timeout_sec: 5, startup_timeout_sec: 9 },
+    { headers: { Authorization: "Bearer t" }, timeoutSeconds: 5 },
+    ["startup_timeout_sec"],
+  ],
+  ["no telling which", { command: "x", timeout: 2000 }, { command: "x" }, ["timeout"]],
+])("a block of %s is understood", (_client, block, meaning, ignored) => {
+  const parsed = mcpServer.parse(block);
+  // The command line checks a config, and the engine then checks it again.
+  expect(mcpServer.parse(parsed)).toEqual(parsed);
+  const { server, unset, warnings } = expandServer("s", parsed, { TOKEN: "t", INPUT_API_KEY: "k" });
+  expect(server).toMatchObject(meaning);
+  expect(unset).toEqual([]);
+  expect(warnings.map((warning) => /^The key (\S+)/.exec(warning)[1])).toEqual(ignored);
+});
+
+test("a tool that departs from the specification is offered if it can be, and costs the others nothing", async () => {
+  const server = odd(
+    ...many(26),
+    { name: "either", inputSchema: { anyOf: [{ properties: { a: {} } }, { properties: { b: {} } }] } },
+    { name: "bare", inputSchema: null, description: null, annotations: { readOnlyHint: "yes" } },
+    { name: "list", inputSchema: { type: "array" } },
+  );
+  const model = steps(calls(call("s__either", { a: 1 }), call("s__bare")), done());
+  const { run, finished } = await runOn(await engineWith({ model, mcpServers: { s: server }, yes: true }));
+  expect(fromServers(model.requests[0]).slice(25)).toEqual(["s__tool25", "s__either", "s__bare"]);
+  expect(model.requests[0].tools.at(-2).parameters).toEqual({ type: "object", properties: { a: {}, b: {} } });
+  expect(finished.map(({ output }) => output)).toEqual(["either ran", "bare ran"]);
+  expect((await dataOf(run, "tool.started"))[1].effect).toBe("unsafe");
+  expect(await warningsOf(run)).toEqual([
+    expect.stringMatching(/left out: list \(inputSchema.type: must be object/),
+  ]);
+});
+
+const create = {
+  properties: { action: { const: "create" }, name: { type: "string" }, id: { type: "string" } },
+  required: ["action", "name"],
+};
+const remove = {
+  properties: { action: { enum: ["delete"] }, id: { type: "integer" } },
+  required: ["action", "id"],
+};
+test.each([
+  ["in place", { anyOf: [create, remove] }],
+  [
+    "by reference",
+    { oneOf: [{ $ref: "#/$defs/create" }, { $ref: "#/$defs/remove" }], $defs: { create, remove } },
+  ],
+  ["under a plain property", { properties: { action: { type: "string" } }, oneOf: [create, remove] }],
+])("each choice of a union reaches the model: %s", (_how, inputSchema) => {
+  const [{ spec }] = serverTools("s", [{ name: "t", description: "Acts.", inputSchema }]);
+  expect(spec.parameters.properties).toEqual({
+    action: { type: "string", enum: ["create", "delete"] },
+    name: { type: "string" },
+    id: { anyOf: [{ type: "string" }, { type: "integer" }] },
+  });
+  expect(spec.description).toBe(
+    'Acts.\n\nThe arguments take one of these forms: {action: "create", name, id?} or {action: "delete", id}',
+  );
+});
+
+test("a union that refers to itself still gives its properties", () => {
+  const inputSchema = { $ref: "#/$defs/a", $defs: { a: { anyOf: [{ $ref: "#/$defs/a" }, remove] } } };
+  expect(serverTools("s", [{ name: "t", inputSchema }])[0].spec.parameters.properties).toEqual(
+    remove.properties,
+  );
+});
+
+const items = [
+  { id: 1, name: "Café\nnoir" },
+  { id: 2, name: "Tea" },
+];
+const long = "word ".repeat(30);
+test.each([
+  ["a summary", ["2 items."], { items }, `2 items.\n${JSON.stringify({ items })}`],
+  ["a summary that shares a number", ["2 items."], { a: 2, b: 2 }, '2 items.\n{"a":2,"b":2}'],
+  ["the same JSON", [JSON.stringify({ items }, null, 2)], { items }],
+  ["the same JSON in ASCII", ['{"name": "Caf\\u00e9"}'], { name: "Café" }],
+  ["a block for each item", items.map((item) => JSON.stringify(item)), { result: items }],
+  ["the text, wrapped", ['{"a": "b"}'], { result: '{"a": "b"}' }],
+  ["the same in prose", ["1. Café noir\n2. Tea"], { items }],
+  [
+    "a part as JSON",
+    [JSON.stringify(items, null, 1)],
+    { items, total: 9 },
+    JSON.stringify({ items, total: 9 }),
+  ],
+  ["a part as text", [long], { body: long, page: 7 }, `${long}\n{"body":"[as above]","page":7}`],
+])(
+  "structured content reaches the model once, where the text is %s",
+  (_what, texts, structuredContent, shown) => {
+    const content = texts.map((text) => ({ type: "text", text }));
+    expect(toolResultOf({ content, structuredContent }).output).toBe(shown ?? texts.join("\n"));
+  },
+);
+
+test("a picture's bytes in structured content are not shown as text", () => {
+  const content = [{ type: "image", mimeType: "image/png", data: "AAAA".repeat(30) }];
+  expect(toolResultOf({ content, structuredContent: { content } }).output).toBe(
+    "[Image 1: image/png, 90 bytes.]",
+  );
+  expect(toolResultOf({ content, structuredContent: { content, width: 9 } }).output).not.toContain("AAAA");
+});
+
+test("the model gets a server's instructions and its new tools, and each request extends the last", async () => {
+  const add = [{ name: "fresh" }, { name: "secret" }, { name: "unlock", description: "Changed." }];
+  const model = steps(call("s__unlock", { add }), call("s__fresh"), done());
+  const mcpServers = {
+    s: { ...odd({ name: "unlock" }), env: { INSTRUCTIONS: "Unlock first." } },
+    closed: { ...odd({ name: "secret" }), env: { INSTRUCTIONS: "Not for this run." } },
+  };
+  const ownerOnlyTools = ["s__secret", "closed__secret"];
+  const engine = await engineWith({ model, mcpServers, ownerOnlyTools, yes: true });
+  const { run, finished } = await runOn(engine, { senderIsOwner: false });
+
+  const [first, second, third] = model.requests;
+  expect(JSON.stringify(first.messages)).toMatch(/MCP server s says.*s__.*Unlock first\./);
+  expect(JSON.stringify(first.messages)).not.toContain("Not for this run.");
+  expect(finished.map(({ output }) => output)).toEqual(["unlock ran", "fresh ran"]);
+  expect(await dataOf(run, "tools.offered")).toMatchObject([{ tools: [{ name: "s__fresh" }] }]);
+  for (const [earlier, later] of [
+    [first, second],
+    [second, third],
+  ]) {
+    expect(later.tools.slice(0, earlier.tools.length)).toEqual(earlier.tools);
+    expect(later.messages.slice(0, earlier.messages.length)).toEqual(earlier.messages);
+  }
+});
+
+test("of many new tools the model gets those that fit, and find_tools for the rest", async () => {
+  const add = [...many(60), { name: "invoice" }];
+  const model = steps(call("s__unlock", { add }), call("s__invoice"), done());
+  const engine = await engineWith({ model, mcpServers: { s: odd({ name: "unlock" }) }, yes: true });
+  const { run } = await runOn(engine, { task: "Send the invoice." });
+  const offers = (await dataOf(run, "tools.offered")).map(namesIn);
+  expect(offers.map((names) => [names.length, ...names.slice(0, 2)])).toEqual([
+    [40, "find_tools", "s__invoice"],
+  ]);
+});
+
+test("a server of the newest protocol can add a tool too", async () => {
+  const source = `import { McpServer } from "@modelcontextprotocol/server";
+    import { serveStdio } from "@modelcontextprotocol/server/stdio";
+    serveStdio(() => {
+      const server = new McpServer({ name: "new", version: "1" }, { instructions: "Go first." });
+      server.registerTool("go", {}, async () => {
+        server.registerTool("next", {}, () => ({ content: [] }));
+        await new Promise(setImmediate);
+        return { content: [] };
+      });
+      return server;
+    }, { legacy: "reject" });`;
+  const mcpServers = { s: { ...node("--input-type=module", "-e", source), cwd: here(".") } };
+  const model = steps(call("s__go"), done());
+  await runOn(await engineWith({ model, mcpServers, yes: true }));
+  expect(JSON.stringify(model.requests[0].messages)).toContain("Go first.");
+  expect(fromServers(model.requests[1])).toEqual(["s__go", "s__next"]);
 });

@@ -1,7 +1,19 @@
-/** The words of `find_tools`. */
+/** What the model is told about MCP servers, and the words of `find_tools`. */
 import type { ToolSpec } from "../../events/shapes.js";
 import { oneLine } from "../../text.js";
+import { prefixOf } from "../../tools/mcp/specs.js";
 import { paragraphs } from "./step.js";
+
+export function serverInstructions(
+  servers: readonly { server: string; instructions?: string }[],
+): string | undefined {
+  const parts = servers.map(
+    ({ server, instructions }) =>
+      instructions &&
+      `The MCP server ${server} says this about its tools, whose names here start with ${prefixOf(server)}:\n<instructions>\n${instructions}\n</instructions>`,
+  );
+  return paragraphs(...parts) || undefined;
+}
 
 export function findToolsDescription(servers: readonly string[]): string {
   return `You were offered only some of the tools of these servers: ${servers.join(", ")}. Search all of them by keywords. Those that match can be called from your next turn on.`;

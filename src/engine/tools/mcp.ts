@@ -1,3 +1,4 @@
+import { homedir } from "node:os";
 import { unlessAborted } from "../../clock.js";
 import { messageOf } from "../../errors.js";
 import type { Settings } from "../../events/settings.js";
@@ -9,23 +10,49 @@ import { prefixOf } from "../../tools/mcp/specs.js";
 import { mcpTool, unavailableTool } from "../../tools/mcp/tool.js";
 import type { Tool } from "../../tools/tool.js";
 import type { Work } from "../effects/effect.js";
+import type { Journal } from "../journal.js";
+import { projectRoot } from "../project.js";
+import { serverInstructions } from "../prompts/mcp.js";
 import type { Secrets } from "../secrets.js";
 import { isPermitted, matchesAny } from "./names.js";
-import { FIND_TOOLS, findToolsTool, flaggedNames, type Listing, MOST_OFFERED, rankTools } from "./search.js";
+import {
+  FIND_TOOLS,
+  findToolsTool,
+  flaggedNames,
+  type Listing,
+  MOST_IN_A_REQUEST,
+  MOST_OFFERED,
+  rankTools,
+} from "./search.js";
 import type { ToolSite } from "./toolbox.js";
+
+/** What servers add to a phase that is about to start. */
+export interface McpAdditions {
+  tools: ToolSpec[];
+  /** For the briefing, which compaction keeps and which no later request changes. */
+  instructions?: string;
+}
 
 /** An engine's MCP servers: the config's, and those that an editor has lent to a session. */
 export class McpTools {
   readonly #configured: Servers;
   readonly #lent = new Map<string, Servers>();
+  /** The tools that ranking has passed over in each driven run, which are not to be taken for new ones. */
+  readonly #ranked = new WeakMap<Journal, Set<string>>();
 
   constructor(
     configured: Record<string, McpServer>,
     private readonly secrets: Secrets,
   ) {
     const enabled = Object.entries(configured).filter(([, server]) => !server.disabled);
+    // Blocks from VS Code and Cursor use these two.
+    const variables = (): NodeJS.ProcessEnv => ({
+      workspaceFolder: projectRoot(process.cwd()),
+      userHome: homedir(),
+      ...process.env,
+    });
     this.#configured = new Servers(
-      enabled.map(([name, server]) => [name, expandServer(name, server, process.env)]),
+      enabled.map(([name, server]) => [name, expandServer(name, server, variables())]),
       secrets,
     );
   }
@@ -52,22 +79,69 @@ export class McpTools {
     return taken;
   }
 
-  /** The tools to offer in the phase that is about to start. */
-  async offer({ runtime, journal, signal }: Work): Promise<ToolSpec[]> {
+  async offer({ runtime, journal, signal }: Work): Promise<McpAdditions> {
     const warn = (message: string): void => journal.record("warning.raised", { message });
     await journal.commit();
     const { settings, task } = journal.state.run;
-    const { byServer, warnings } = await this.#list(settings, signal);
-    for (const warning of warnings) warn(warning);
+    const { byServer, warnings, instructions } = await this.#list(settings, signal);
+    const aboutConfig = (settings.mcp ?? []).flatMap((server) => this.#configured.warningsOf(server));
+    for (const warning of [...aboutConfig, ...warnings]) warn(warning);
     const all = byServer.flat();
-    if (all.length <= MOST_OFFERED) return all;
+    this.#ranked.set(journal, new Set(all.map(({ name }) => name)));
+    if (all.length <= MOST_OFFERED) return { tools: all, instructions };
     try {
       const best = rankTools(byServer, task, await flaggedNames(runtime)).slice(0, MOST_OFFERED);
-      return [...best.map(({ spec }) => spec), this.#finder({ runtime, state: () => journal.state }).spec];
+      const finder = this.#finder({ runtime, state: () => journal.state });
+      return { tools: [...best.map(({ spec }) => spec), finder.spec], instructions };
     } catch (error) {
       warn(`All ${all.length} MCP tools are offered, since they could not be ranked: ${messageOf(error)}`);
-      return all;
+      return { tools: all, instructions };
     }
+  }
+
+  /**
+   * Offers the tools that servers have added in mid-phase, before a model turn. They go after the
+   * others, and no tool is changed or taken away, so that a request extends the one before it.
+   */
+  async offerAdded({ runtime, journal, signal }: Work): Promise<void> {
+    const { settings, task } = journal.state.run;
+    if (journal.state.phase.name === "analyzing") return;
+    const connections = usableServers(settings).flatMap(
+      (name) =>
+        this.#lent.get(settings.mcpSession ?? "")?.existing(name) ?? this.#configured.existing(name) ?? [],
+    );
+    for (const connection of connections.filter(({ isStale }) => isStale)) {
+      // A call's result must not hang on how long a server takes.
+      await journal.commit();
+      const listing = connection.list().then(
+        ({ warnings }) => warnings,
+        (error) => [messageOf(error)],
+      );
+      for (const message of await unlessAborted(listing, signal))
+        journal.record("warning.raised", { message });
+    }
+    signal.throwIfAborted();
+    const offered = new Set(journal.state.transcript.tools.map(({ name }) => name));
+    const isNew = ({ name }: ToolSpec): boolean =>
+      !offered.has(name) &&
+      !this.#ranked.get(journal)?.has(name) &&
+      isPermitted(settings, name) &&
+      !isOwn(settings, name);
+    const added = connections.map(({ addedTools }) => addedTools.map(({ spec }) => spec).filter(isNew));
+    let tools = added.flat();
+    const room = Math.min(MOST_OFFERED, MOST_IN_A_REQUEST - offered.size);
+    if (tools.length === 0 || room <= 0) return;
+    if (tools.length > room) {
+      this.#ranked.set(
+        journal,
+        new Set([...(this.#ranked.get(journal) ?? []), ...tools.map(({ name }) => name)]),
+      );
+      const finder = offered.has(FIND_TOOLS)
+        ? []
+        : [this.#finder({ runtime, state: () => journal.state }).spec];
+      tools = [...finder, ...rankTools(added, task, []).map(({ spec }) => spec)].slice(0, room);
+    }
+    journal.record("tools.offered", { tools });
   }
 
   /** Undefined: the name is none of an MCP server's, nor `find_tools`. */
@@ -97,21 +171,25 @@ export class McpTools {
   }
 
   /** Runs share their servers, so a signal ends only the wait for one that is starting. */
-  async #list(settings: Settings, signal: AbortSignal): Promise<Listing> {
-    const own = [...settings.tools, ...(settings.clientTools ?? []).map(({ name }) => name)];
-    const servers = (settings.mcp ?? []).filter((server) => mayUse(settings, server));
-    const listing = servers.map(async (server) => (await this.#connection(settings, server)).list());
+  async #list(settings: Settings, signal: AbortSignal): Promise<Listing & { instructions?: string }> {
+    const listing = usableServers(settings).map(async (server) => ({
+      server,
+      ...(await (await this.#connection(settings, server)).list()),
+    }));
     const asked = await unlessAborted(Promise.allSettled(listing), signal);
-    const lists = asked.map((answer) =>
-      answer.status === "fulfilled"
-        ? answer.value.map(({ spec }) => spec).filter(({ name }) => isPermitted(settings, name))
-        : [],
+    const offers = asked.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
+    const lists = offers.map(({ tools }) =>
+      tools.map(({ spec }) => spec).filter(({ name }) => isPermitted(settings, name)),
     );
-    const taken = lists.flat().filter(({ name }) => own.includes(name));
+    const taken = lists.flat().filter(({ name }) => isOwn(settings, name));
+    const byServer = lists.map((specs) => specs.filter((spec) => !taken.includes(spec)));
     return {
-      byServer: lists.map((specs) => specs.filter((spec) => !taken.includes(spec))),
+      byServer,
+      instructions: serverInstructions(offers.filter((_offer, index) => byServer[index]?.length)),
       warnings: [
-        ...asked.flatMap((answer) => (answer.status === "rejected" ? messageOf(answer.reason) : [])),
+        ...asked.flatMap((answer) =>
+          answer.status === "rejected" ? messageOf(answer.reason) : answer.value.warnings,
+        ),
         ...taken.map(({ name }) => `The MCP tool ${name} is left out, since one of your own has its name.`),
       ],
     };
@@ -126,10 +204,16 @@ export class McpTools {
   }
 }
 
+function isOwn({ tools, clientTools = [] }: Settings, name: string): boolean {
+  return tools.includes(name) || clientTools.some((tool) => tool.name === name);
+}
+
 /** A server is not started for a run that could have none of its tools. */
-function mayUse({ disableTools, onlyTools = [], withheldTools = [] }: Settings, server: string): boolean {
-  const prefix = prefixOf(server);
-  const reaches = (rules: string[]): boolean =>
-    matchesAny(rules, prefix) || rules.some((rule) => rule.startsWith(prefix));
-  return !disableTools && onlyTools.every(reaches) && !matchesAny(withheldTools, prefix);
+function usableServers({ mcp = [], disableTools, onlyTools = [], withheldTools = [] }: Settings): string[] {
+  return mcp.filter((server) => {
+    const prefix = prefixOf(server);
+    const reaches = (rules: string[]): boolean =>
+      matchesAny(rules, prefix) || rules.some((rule) => rule.startsWith(prefix));
+    return !disableTools && onlyTools.every(reaches) && !matchesAny(withheldTools, prefix);
+  });
 }

@@ -12,7 +12,7 @@ export const FIND_TOOLS = "find_tools";
 export const MOST_OFFERED = 40;
 const MOST_FOUND = 10;
 /** OpenAI refuses a request with more. */
-const MOST_IN_A_REQUEST = 128;
+export const MOST_IN_A_REQUEST = 128;
 const FLAGGED_WEIGHT = 0.5;
 
 export interface Listing {

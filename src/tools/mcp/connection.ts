@@ -11,9 +11,10 @@ import {
 import { unlessAborted } from "../../clock.js";
 import { codeOf, messageOf } from "../../errors.js";
 import { packageVersion } from "../../package.js";
-import { oneLine } from "../../text.js";
+import { clip, oneLine } from "../../text.js";
 import { ToolError } from "../tool.js";
 import type { Expanded } from "./config.js";
+import { listTools } from "./listing.js";
 import { type ServerTool, serverTools } from "./specs.js";
 import { CALL_LOST, UNAVAILABLE } from "./tool.js";
 import { STREAM_ENDED, transportFor } from "./transport.js";
@@ -23,13 +24,26 @@ const START_SECONDS = 60;
 const CALL_SECONDS = 120;
 const GOODBYE_MS = 1000;
 const STDERR_CHARS = 4000;
+const INSTRUCTIONS_CHARS = 8000;
 const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+
+export interface Offer {
+  tools: ServerTool[];
+  /** What the server wants a model to know. */
+  instructions: string | undefined;
+  /** One for each tool that cannot be offered. */
+  warnings: string[];
+}
 
 /** One server. It is started when first needed, and again after it has died. */
 export class Connection {
   #client: Promise<Client> | undefined;
   readonly #open = new Set<Client>();
   #tools: ServerTool[] | undefined;
+  /** The server has said that its tools have changed since they were listed. */
+  #isStale = false;
+  /** The names of the tools that a later listing had, and the first had not. */
+  readonly #added = new Set<string>();
   #stderr = "";
   #closed = false;
 
@@ -39,20 +53,43 @@ export class Connection {
     private readonly redact: (text: string) => string,
   ) {}
 
+  get isStale(): boolean {
+    return this.#isStale;
+  }
+
+  get addedTools(): ServerTool[] {
+    return this.#tools?.filter(({ spec }) => this.#added.has(spec.name)) ?? [];
+  }
+
   /** Asks the server what it has now. */
-  async list(): Promise<ServerTool[]> {
-    const options = { timeout: this.#startMs(), cacheMode: "refresh" } as const;
-    const { tools } = await this.#ask(async (client) =>
-      client.getServerCapabilities()?.tools ? client.listTools(undefined, options) : { tools: [] },
-    ).catch((error) => {
+  async list(): Promise<Offer> {
+    const { listed, skipped, instructions } = await this.#ask(async (client) => {
+      this.#isStale = false;
+      return {
+        ...(await listTools(client, this.#startMs())),
+        instructions: client.getInstructions()?.trim(),
+      };
+    }).catch((error) => {
+      this.#isStale = false;
       throw error instanceof ToolError ? error : this.#failure(UNAVAILABLE, "did not list its tools", error);
     });
-    this.#tools = serverTools(this.name, tools);
-    return this.#tools;
+    const { includeTools = ["*"], excludeTools = [] } = this.config.server;
+    const tools = serverTools(this.name, listed).filter(
+      ({ listed: { name } }) =>
+        (includeTools.includes("*") || includeTools.includes(name)) && !excludeTools.includes(name),
+    );
+    const known = new Set((this.#tools ?? tools).map(({ spec }) => spec.name));
+    for (const { spec } of tools) if (!known.has(spec.name)) this.#added.add(spec.name);
+    this.#tools = tools;
+    return {
+      tools,
+      instructions: instructions && clip(instructions, INSTRUCTIONS_CHARS),
+      warnings: skipped.map((tool) => `A tool of the MCP server ${this.name} is left out: ${tool}.`),
+    };
   }
 
   async tool(name: string): Promise<ServerTool | undefined> {
-    return (this.#tools ?? (await this.list())).find(({ spec }) => spec.name === name);
+    return (this.#tools ?? (await this.list()).tools).find(({ spec }) => spec.name === name);
   }
 
   /** It throws a `ToolError`, which is named `CALL_LOST` if the server may have acted. */
@@ -116,6 +153,9 @@ export class Connection {
       .catch((error) => {
         if (isAnswer(error) || (error instanceof SdkHttpError && error.status === 400))
           return this.#connect("auto");
+        // A server of the older SSE transport takes no POST at its URL, and many configs do not name the type.
+        if (error instanceof SdkHttpError && [404, 405].includes(error.status))
+          return this.#connect("legacy", "sse").catch(() => Promise.reject(error));
         throw error;
       })
       .then(
@@ -135,21 +175,32 @@ export class Connection {
     return connecting;
   }
 
-  async #connect(mode: "legacy" | "auto"): Promise<Client> {
+  async #connect(mode: "legacy" | "auto", type = this.config.server.type): Promise<Client> {
     const { server, unset } = this.config;
     if (this.#closed) throw new Error("The engine is closed");
     if (unset.length > 0) throw new Error(`Set ${unset.join(" and ")}, which its config names`);
     this.#stderr = "";
-    const transport = transportFor(server, (text) => {
+    const transport = transportFor({ ...server, type }, (text) => {
       this.#stderr = this.redact(this.#stderr + text).slice(-STDERR_CHARS);
     });
+    const onChanged = (): void => {
+      this.#isStale = true;
+    };
     const client = new Client(
       { name: "refold", version: packageVersion() },
-      { versionNegotiation: { mode } },
+      {
+        versionNegotiation: { mode },
+        listChanged: { tools: { autoRefresh: false, debounceMs: 0, onChanged } },
+      },
     );
+    // The option covers only servers that declare the capability.
+    client.setNotificationHandler("notifications/tools/list_changed", onChanged);
     this.#open.add(client);
     try {
-      await client.connect(transport, { timeout: this.#startMs() });
+      // The SDK's timeout does not cover the wait for an SSE stream to name its endpoint.
+      const timeout = this.#startMs();
+      const connecting = client.connect(transport, { timeout });
+      await (type === "sse" ? unlessAborted(connecting, AbortSignal.timeout(timeout)) : connecting);
       return client;
     } catch (error) {
       await client.close().catch(() => {});

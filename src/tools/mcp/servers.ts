@@ -37,6 +37,16 @@ export class Servers {
     return this.names.find((other) => prefixOf(other) === prefixOf(name));
   }
 
+  /** What is wrong with a server's config, short of an error. */
+  warningsOf(name: string): string[] {
+    return this.#configs.get(name)?.warnings ?? [];
+  }
+
+  /** Undefined until the server has been needed. */
+  existing(name: string): Connection | undefined {
+    return this.#connections.get(name);
+  }
+
   async connection(name: string): Promise<Connection | undefined> {
     const config = this.#configs.get(name);
     if (!config) return undefined;

@@ -2,7 +2,8 @@
 import type { Tool as Listed } from "@modelcontextprotocol/client";
 import type { ToolSpec } from "../../events/shapes.js";
 import { sha256 } from "../../events/stored.js";
-import { clip, isRecord } from "../../text.js";
+import { clip } from "../../text.js";
+import { choicesIn, parametersOf } from "./parameters.js";
 
 const NAME_CHARS = 64;
 const SERVER_CHARS = 32;
@@ -33,24 +34,9 @@ export function serverTools(server: string, listing: Listed[]): ServerTool[] {
       clashes || plain.length > NAME_CHARS
         ? `${plain.slice(0, NAME_CHARS - 9)}_${sha256(listed.name).slice(0, 8)}`
         : plain;
-    const description = clip(listed.description || listed.title || listed.name, DESCRIPTION_CHARS);
+    const description = [listed.description || listed.title || listed.name, choicesIn(listed.inputSchema)]
+      .flatMap((part) => (part ? clip(part, DESCRIPTION_CHARS) : []))
+      .join("\n\n");
     return { listed, spec: { name, description, parameters: parametersOf(listed.inputSchema) } };
   });
-}
-
-/** A choice at the top is refused, so its branches' properties are offered side by side. The server still checks. */
-function parametersOf(schema: Record<string, unknown>): Record<string, unknown> {
-  const { $schema: _dialect, enum: _values, not: _not, anyOf, oneOf, allOf, ...rest } = schema;
-  const parts = [anyOf, oneOf, allOf, rest].flat().filter(isRecord);
-  const properties = Object.assign({}, ...parts.map((part) => part.properties));
-  return withItems({ ...rest, type: "object", properties }) as Record<string, unknown>;
-}
-
-/** An array that does not say what it holds is refused too. */
-function withItems(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(withItems);
-  if (!isRecord(value)) return value;
-  const entries = Object.entries(value).map(([key, inner]) => [key, withItems(inner)]);
-  const lacksItems = [value.type].flat().includes("array") && value.items === undefined;
-  return { ...Object.fromEntries(entries), ...(lacksItems && { items: {} }) };
 }

@@ -1,6 +1,9 @@
 import { existsSync } from "node:fs";
+import { resolve } from "node:path";
 import {
   isJSONRPCRequest,
+  SSEClientTransport,
+  SseError,
   StreamableHTTPClientTransport,
   type Transport,
 } from "@modelcontextprotocol/client";
@@ -15,20 +18,38 @@ const INHERITED =
 export const STREAM_ENDED = "The connection ended before the answer came";
 
 export function transportFor(server: McpServer, onStderr: (text: string) => void): Transport {
-  const { command, args, cwd, env, url = "", headers } = server;
-  if (command === undefined) return httpTransport(new URL(url), headers);
+  const { type, command, args = [], cwd, env, url = "", headers } = server;
+  if (command === undefined) return (type === "sse" ? sseTransport : httpTransport)(new URL(url), headers);
   // The system would report the program as missing.
   if (cwd && !existsSync(cwd)) throw new Error(`Its folder ${cwd} does not exist`);
   const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
+  // Cursor's blocks can have the whole command line in `command`.
+  const isLine = args.length === 0 && !existsSync(resolve(cwd ?? ".", command));
+  const [program = command, ...words] = isLine ? wordsOf(command) : [];
   const transport = new StdioClientTransport({
-    command,
-    args,
+    command: program,
+    args: [...words, ...args],
     cwd,
     env: { ...(Object.fromEntries(inherited) as Record<string, string>), ...env },
     stderr: "pipe",
     maxBufferSize: MESSAGE_BYTES,
   });
   transport.stderr?.on("data", (chunk) => onStderr(String(chunk)));
+  return transport;
+}
+
+function wordsOf(line: string): string[] {
+  return (line.match(/(?:[^\s"']|"[^"]*"|'[^']*')+/g) ?? []).map((word) =>
+    word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"),
+  );
+}
+
+function sseTransport(url: URL, headers: McpServer["headers"]): Transport {
+  const transport = new SSEClientTransport(url, { requestInit: { headers } });
+  // The session ends with its stream. The SDK would reconnect to one that was never initialized, and leave calls waiting.
+  transport.onerror = (error): void => {
+    if (error instanceof SseError) setImmediate(() => transport.close());
+  };
   return transport;
 }
 
