@@ -6,13 +6,12 @@ function byName(pairs: { name: string; value: string }[]): Record<string, string
   return Object.fromEntries(pairs.map(({ name, value }) => [name, value]));
 }
 
-/** An editor's server in the config's shape. Undefined: refold lacks its transport. */
-export function serverOf(listed: acp.McpServer, cwd: string): McpServer | undefined {
-  if (!("command" in listed) && listed.type !== "http") return undefined;
+/** An editor's server in the config's shape. */
+export function serverOf(listed: acp.McpServer, cwd: string): McpServer {
   const parsed = mcpServer.safeParse(
     "command" in listed
       ? { command: listed.command, args: listed.args, env: byName(listed.env), cwd }
-      : { url: listed.url, headers: byName(listed.headers) },
+      : { type: listed.type, url: listed.url, headers: byName(listed.headers) },
   );
   if (parsed.success) return parsed.data;
   throw new RefoldError(

@@ -13,6 +13,7 @@ import { packageVersion } from "../package.js";
 import { type Expanded, literalServer } from "../tools/mcp/config.js";
 import { messageOfPrompt } from "./content.js";
 import { serverOf } from "./mcp-servers.js";
+import { sessionsFor } from "./sessions.js";
 import { Turn } from "./turn.js";
 import { said } from "./updates.js";
 
@@ -28,9 +29,9 @@ type Opening = { cwd: string; mcpServers?: acp.McpServer[] };
 
 const CAPABILITIES: acp.AgentCapabilities = {
   loadSession: true,
-  sessionCapabilities: { resume: {}, close: {} },
+  sessionCapabilities: { list: {}, resume: {}, close: {} },
   promptCapabilities: { image: true, embeddedContext: true },
-  mcpCapabilities: { http: true },
+  mcpCapabilities: { http: true, sse: true },
 };
 
 const INTERNAL_ERROR = acp.RequestError.internalError().code;
@@ -66,12 +67,10 @@ export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.Ag
       runtime.agents,
       runtime.baseUrl,
     ]);
-    const servers = mcpServers.flatMap((listed): [string, Expanded][] => {
-      const server = serverOf(listed, cwd);
-      if (!server)
-        warn(`The editor's MCP server ${listed.name} is left out. Give it stdio or streamable HTTP.`);
-      return server ? [[listed.name, literalServer(listed.name, server, recorded)]] : [];
-    });
+    const servers = mcpServers.map((listed): [string, Expanded] => [
+      listed.name,
+      literalServer(listed.name, serverOf(listed, cwd), recorded),
+    ]);
     for (const name of await runtime.mcp.lend(key, servers))
       warn(`The editor's MCP server ${name} is left out, since the config has one of that name.`);
     workspaces.set(key, cwd);
@@ -162,6 +161,10 @@ export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.Ag
     .onRequest(
       "session/load",
       answering(({ params, client }) => load(params, client).then(() => ({}))),
+    )
+    .onRequest(
+      "session/list",
+      answering(({ params }) => sessionsFor(runtime.store, workspaces, params)),
     )
     .onRequest(
       "session/prompt",

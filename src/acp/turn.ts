@@ -11,6 +11,7 @@ import type { RunEvent } from "../events/index.js";
 import type { RunResult } from "../state/result.js";
 import { isDecision } from "../state/waiting.js";
 import type { Store } from "../store/store.js";
+import { Diffs } from "./diffs.js";
 import { BY, passOn, requestFor, type Waiter } from "./questions.js";
 import { said, updatesOf } from "./updates.js";
 
@@ -25,6 +26,9 @@ const STOP_REASONS: Record<string, StopReason | undefined> = {
 export class Turn {
   readonly id = newRunId();
   readonly #cancelled = new AbortController();
+  readonly #diffs: Diffs;
+  /** Updates go out in order, though a diff takes time to read. */
+  #sent: Promise<void> = Promise.resolve();
   #shown = 0;
   #isStreamed = false;
   #isFinalized = false;
@@ -36,11 +40,13 @@ export class Turn {
     private readonly client: AgentContext,
     readonly sessionId: string,
     private readonly cwd: string,
-  ) {}
+  ) {
+    this.#diffs = new Diffs(store, cwd);
+  }
 
   text(delta: string): void {
     this.#isStreamed = true;
-    this.#send(said(delta));
+    this.#send(() => [said(delta)]);
   }
 
   event(event: RunEvent): void {
@@ -49,8 +55,9 @@ export class Turn {
     this.#isInHistory ||= event.type === "run.delivered";
     // The analysis is no part of the conversation.
     this.#isFinalized ||= event.type === "run.finalized";
-    if (!this.#isFinalized)
-      for (const update of updatesOf(event, this.cwd, this.#isStreamed)) this.#send(update);
+    if (this.#isFinalized) return;
+    const isStreamed = this.#isStreamed;
+    this.#send(async () => updatesOf(event, this.cwd, isStreamed, await this.#diffs.after(event)));
   }
 
   cancel(): void {
@@ -58,6 +65,10 @@ export class Turn {
   }
 
   async take(options: StartOptions): Promise<StopReason> {
+    return this.#run(options).finally(() => this.#sent);
+  }
+
+  async #run(options: StartOptions): Promise<StopReason> {
     const { signal } = this.#cancelled;
     const run = await this.engine.start({ ...options, id: this.id, sessionKey: this.sessionId });
     try {
@@ -101,6 +112,7 @@ export class Turn {
   }
 
   async #ask(question: Waiter): Promise<void> {
+    await this.#sent;
     const { outcome } = await this.client.request("session/request_permission", {
       sessionId: this.sessionId,
       ...requestFor(question, this.cwd),
@@ -112,16 +124,19 @@ export class Turn {
 
   #stopReasonOf({ status, error, output }: RunResult): StopReason {
     if (status === "cancelled") return "cancelled";
-    if (output !== null) this.#send(said(JSON.stringify(output)));
+    if (output !== null) this.#send(() => [said(JSON.stringify(output))]);
     const reason = status === "success" ? "end_turn" : STOP_REASONS[error?.code ?? ""];
     if (reason) return reason;
     const message = error?.message ?? `Run ${this.id} is ${status}. Go on with: refold resume ${this.id}`;
     throw new RefoldError(error?.code ?? status, message);
   }
 
-  #send(update: SessionUpdate): void {
-    // An editor that has gone is noticed where the connection closes.
-    this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+  #send(updates: () => SessionUpdate[] | Promise<SessionUpdate[]>): void {
+    this.#sent = this.#sent.then(async () => {
+      // An editor that has gone is noticed where the connection closes.
+      for (const update of await updates())
+        this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+    });
   }
 }
 

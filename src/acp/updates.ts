@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
-import type { SessionUpdate, ToolCall, ToolKind } from "@agentclientprotocol/sdk";
+import type { SessionUpdate, ToolCall, ToolCallContent, ToolKind } from "@agentclientprotocol/sdk";
 import type { RunEvent } from "../events/index.js";
 import { answerOf } from "../state/answer.js";
 import { ATTEMPT } from "../state/views/calls.js";
 import { oneLine } from "../text.js";
+import { askedDiffs } from "./diffs.js";
 
 const KINDS = new Map<string, ToolKind>([
   ["read_file", "read"],
@@ -23,6 +24,10 @@ export function said(text: string, by: "agent" | "user" = "agent"): SessionUpdat
   return { sessionUpdate: `${by}_message_chunk`, content: { type: "text", text } };
 }
 
+function thought(text: string | undefined): SessionUpdate[] {
+  return text?.trim() ? [{ sessionUpdate: "agent_thought_chunk", content: { type: "text", text } }] : [];
+}
+
 /** A call's id counts within its run, and the editor needs one that counts within the session. */
 export function idInSession(run: string, call: string): string {
   return `${run}/${call}`;
@@ -37,24 +42,32 @@ export function describeCall(
   const subject = [input.command, input.pattern, input.path, input.title].find(
     (it) => typeof it === "string",
   );
+  const content = askedDiffs(tool, input, cwd);
   return {
     toolCallId,
     title: oneLine(`${tool} ${subject ?? ""}`, 200),
     kind: KINDS.get(tool) ?? "other",
     status: "pending",
     rawInput: input,
+    ...(content.length > 0 && { content }),
     ...(KINDS.has(tool) &&
       typeof input.path === "string" && { locations: [{ path: resolve(cwd, input.path) }] }),
   };
 }
 
-/** What an event shows in the editor. Text is left out where it has been streamed. */
-export function updatesOf(event: RunEvent, cwd: string, isStreamed: boolean): SessionUpdate[] {
+/** What an event shows in the editor. Text is left out where it has been streamed, and `diffs` go with a call's result. */
+export function updatesOf(
+  event: RunEvent,
+  cwd: string,
+  isStreamed: boolean,
+  diffs: ToolCallContent[],
+): SessionUpdate[] {
   const idOf = (call: string): string => idInSession(event.stream, call);
   const unstreamed = (text: string): SessionUpdate[] => (isStreamed || text === "" ? [] : [said(text)]);
   switch (event.type) {
     case "model.replied":
       return [
+        ...thought(event.data.reasoning),
         ...unstreamed(answerOf(event.data.text)),
         ...event.data.calls.map(
           (call): SessionUpdate => ({
@@ -76,7 +89,7 @@ export function updatesOf(event: RunEvent, cwd: string, isStreamed: boolean): Se
           sessionUpdate: "tool_call_update",
           toolCallId: idOf(call),
           status: outcome === "ok" ? "completed" : "failed",
-          content: [{ type: "content", content: { type: "text", text: output } }],
+          content: [...diffs, { type: "content", content: { type: "text", text: output } }],
         },
       ];
     }

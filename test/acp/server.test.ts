@@ -13,7 +13,7 @@ import { shellQuote } from "../../src/text.js";
 import { sandboxProblem } from "../../src/tools/sandbox.js";
 import { BIN, project } from "../support/cli.js";
 import { call, calls, eventsOf, steps, testEngine, toolResults } from "../support/engine.js";
-import { folder, until } from "../support/files.js";
+import { folder, until, writeFiles } from "../support/files.js";
 import { byStep } from "../support/model-server.js";
 
 const ACPX = fileURLToPath(new URL("../../node_modules/.bin/acpx", import.meta.url));
@@ -177,10 +177,7 @@ test("the editor's MCP servers serve that session and its children, and their va
     mcpServers: { ours },
   });
   await agent.request("session/load", { sessionId, cwd, mcpServers });
-  expect(warnings).toEqual([
-    expect.stringContaining("old is left out"),
-    expect.stringContaining("ours is left out"),
-  ]);
+  expect(warnings).toEqual([expect.stringContaining("ours is left out")]);
 
   const run = await engine.get((await prompt("Go"))._meta.runId);
   const fromServers = ({ tools }) => tools.map(({ name }) => name).filter((name) => name.includes("__"));
@@ -190,6 +187,7 @@ test("the editor's MCP servers serve that session and its children, and their va
   const { pid, team } = JSON.parse(events.find(({ type }) => type === "tool.finished").data.output);
   expect(team).toBe("[redacted notes.TEAM]");
   expect(JSON.stringify(events)).toContain("No: [redacted web.X-Team-Key]");
+  expect(JSON.stringify(events)).toMatch(/server old is not available: SSE.*500/);
   expect(JSON.stringify(events)).not.toMatch(/Zq7Lm2|a-token/);
 
   const other = await agent.request("session/new", { cwd, mcpServers: [] });
@@ -273,4 +271,74 @@ test("bad requests get their reason", async () => {
   ).rejects.toThrow(/twice is invalid/);
   await expect(prompt(" ")).rejects.toMatchObject({ data: { code: "invalid_input" } });
   expect((await prompt("Go")).stopReason).toBe("max_turn_requests");
+});
+
+test("thinking is shown as a thought, and each change to a file as a diff", async () => {
+  const edits = [
+    { old: "one", new: "1" },
+    { old: "three", new: "3" },
+  ];
+  const model = steps(
+    {
+      reasoning: "Numbers are shorter.",
+      ...calls(
+        call("edit_file", { path: "a.txt", edits }),
+        call("write_file", { path: "a.txt", content: "all new" }),
+        call("write_file", { path: "b.txt", content: "made" }),
+        call("edit_file", { path: "ignored", old: "x", new: "y" }),
+        call("edit_file", { path: "a.txt", old: "absent", new: "" }),
+      ),
+    },
+    { text: "Done." },
+  );
+  const { prompt, updates, cwd } = await editor({ model });
+  writeFiles(cwd, { "a.txt": "one two three", ".gitignore": "ignored", ignored: "a x b" });
+  await prompt("Go");
+  const diffsOf = ({ content }) =>
+    content
+      .filter(({ type }) => type === "diff")
+      .map(({ path, oldText, newText }) => [path, oldText, newText]);
+  const [a, b, ignored] = ["a.txt", "b.txt", "ignored"].map((name) => join(cwd, name));
+
+  expect(updates[0]).toEqual({
+    sessionUpdate: "agent_thought_chunk",
+    content: { type: "text", text: "Numbers are shorter." },
+  });
+  expect(diffsOf(updates[1])).toEqual([
+    [a, "one", "1"],
+    [a, "three", "3"],
+  ]);
+  expect(updates.filter(({ status }) => /completed|failed/.test(status)).map(diffsOf)).toEqual([
+    [[a, "one two three", "1 two 3"]],
+    [[a, "1 two 3", "all new"]],
+    [[b, null, "made"]],
+    [[ignored, "x", "y"]],
+    [],
+  ]);
+  expect(updates.at(-1).content.text).toBe("Done.");
+});
+
+test("sessions are listed by folder and in pages, in another process too, without those of sub-agents", async () => {
+  const model = steps(
+    ({ messages }) =>
+      messages[1].content === "Child" ? { text: "Done." } : call("spawn_agent", { task: "Child" }),
+    { text: "Done." },
+  );
+  const first = await editor({ model });
+  await first.prompt("Mend\nthe tests");
+  const { agent, sessionId, cwd } = await editor({ model });
+  const list = (params) => agent.request("session/list", params);
+  const used = { sessionId: first.sessionId, cwd: first.cwd, title: "Mend the tests" };
+  expect(await list({})).toMatchObject({ sessions: [{ sessionId, cwd }, used] });
+  expect(await list({ cwd: first.cwd })).toEqual({
+    sessions: [{ ...used, updatedAt: expect.stringMatching(/^20\d\d-.*Z$/) }],
+  });
+
+  for (let count = 0; count < 50; count++) await agent.request("session/new", { cwd, mcpServers: [] });
+  const page = await list({ cwd });
+  const rest = await list({ cwd, cursor: page.nextCursor });
+  expect([page.sessions.length, rest.sessions.length, rest.nextCursor]).toEqual([50, 1, undefined]);
+  expect(new Set([...page.sessions, ...rest.sessions].map((one) => one.sessionId)).size).toBe(51);
+  await expect(list({ cursor: "junk" })).rejects.toThrow(/nextCursor/);
+  await expect(list({ cwd: "relative" })).rejects.toThrow(/absolute/);
 });
