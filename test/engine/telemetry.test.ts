@@ -95,3 +95,29 @@ test("a resume has spans only for what it does itself", async () => {
   await (await (await testEngine(options)).resume(id)).result();
   expect(names()).toEqual(["execute_tool pay", `chat ${options.model.name}`, "invoke_agent refold"]);
 });
+
+test("a provider's model has the name that its server knows, with that server and every count of tokens", async () => {
+  const usage = {
+    prompt_tokens: 100,
+    completion_tokens: 10,
+    prompt_tokens_details: { cached_tokens: 60 },
+    completion_tokens_details: { reasoning_tokens: 7 },
+  };
+  const { baseUrl } = await modelServer(() => ({ ...done(), usage }));
+  const engine = await testEngine({ baseUrl, providers: { groq: { baseUrl } } });
+  for (const model of ["groq/meta/x", "meta/x"]) await (await engine.start({ task: "Go.", model })).result();
+
+  expect(names()).toEqual(["chat meta/x", "invoke_agent refold", "chat meta/x", "invoke_agent refold"]);
+  const [named, agent, unnamed] = exporter.getFinishedSpans().map(({ attributes }) => attributes);
+  const shared = {
+    "gen_ai.request.model": "meta/x",
+    "gen_ai.response.model": "meta/x",
+    "server.address": "127.0.0.1",
+    "server.port": Number(new URL(baseUrl).port),
+    "gen_ai.usage.cache_read.input_tokens": 60,
+    "gen_ai.usage.reasoning.output_tokens": 7,
+  };
+  expect(named).toMatchObject({ ...shared, "gen_ai.provider.name": "groq" });
+  expect(unnamed).toMatchObject({ ...shared, "gen_ai.provider.name": "openai" });
+  expect(agent["gen_ai.request.model"]).toBe("meta/x");
+});

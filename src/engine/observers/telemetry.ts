@@ -82,7 +82,10 @@ class Trace {
       case "model.replied": {
         const { model, calls, cut, usage } = event.data;
         const reason = cut ? "length" : calls.length > 0 ? "tool_calls" : "stop";
-        const reply = { "gen_ai.response.model": model, "gen_ai.response.finish_reasons": [reason] };
+        const reply = {
+          "gen_ai.response.model": this.#servedName(model),
+          "gen_ai.response.finish_reasons": [reason],
+        };
         this.#finish(TURN, undefined, { ...reply, ...usageAttributes(usage) });
         break;
       }
@@ -124,17 +127,36 @@ class Trace {
     this.#close(this.#run, thrown ?? outcome?.error?.code, { "refold.run.status": status });
   }
 
+  /** The name that the model's server knows it by, which lacks the provider. */
+  #servedName(model: string): string {
+    const provider = this.runtime.router.providerOf(model);
+    return provider === undefined ? model : model.slice(provider.length + 1);
+  }
+
   #modelAttributes(model: string): Attributes {
     return {
       // The conventions name a compatible server for the protocol that it speaks.
       "gen_ai.provider.name": this.runtime.router.providerOf(model) ?? "openai",
-      "gen_ai.request.model": model,
+      "gen_ai.request.model": this.#servedName(model),
+    };
+  }
+
+  /** A model object has no server that refold knows of. */
+  #serverAttributes(model: string): Attributes {
+    const { router } = this.runtime;
+    const { settings } = this.journal.state.run;
+    if (router.isObject(model) || (router.usesDefaultEndpoint(model) && !settings.endpoint)) return {};
+    const { hostname, port, protocol } = new URL(router.target({ model }, settings).baseUrl);
+    return {
+      "server.address": hostname.replace(/^\[|\]$/g, ""),
+      "server.port": Number(port || (protocol === "https:" ? 443 : 80)),
     };
   }
 
   #startTurn(model: string): void {
     this.#finish(TURN, "interrupted");
-    this.#open.set(TURN, this.#start("chat", model, this.#modelAttributes(model)));
+    const attributes = { ...this.#modelAttributes(model), ...this.#serverAttributes(model) };
+    this.#open.set(TURN, this.#start("chat", this.#servedName(model), attributes));
   }
 
   #startCall(call: string, tool: string): void {
@@ -181,5 +203,6 @@ function usageAttributes(usage: Tokens | undefined): Attributes {
     "gen_ai.usage.input_tokens": usage?.inputTokens,
     "gen_ai.usage.output_tokens": usage?.outputTokens,
     "gen_ai.usage.cache_read.input_tokens": usage?.cachedTokens,
+    "gen_ai.usage.reasoning.output_tokens": usage?.reasoningTokens,
   };
 }
