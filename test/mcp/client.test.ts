@@ -426,6 +426,12 @@ test.each([
     { headers: { Authorization: "Bearer t" }, timeoutSeconds: 5 },
     ["startup_timeout_sec"],
   ],
+  [
+    "Cherry Studio",
+    { name: "s", isActive: false, command: "", baseUrl: url, timeout: "90" },
+    { url, disabled: true, timeoutSeconds: 90 },
+    ["name"],
+  ],
   ["no telling which", { command: "x", timeout: 2000 }, { command: "x" }, ["timeout"]],
 ])("a block of %s is understood", (_client, block, meaning, ignored) => {
   const parsed = mcpServer.parse(block);

@@ -120,6 +120,8 @@ const { hostile } = fc.letrec((tie) => ({
       )
       .map(([base, fields]) => () => {
         const target = base();
+        // Redefining a stack would first format it, with the getters below.
+        delete target.stack;
         for (const [key, [how, make]] of Object.entries(fields)) {
           const get = () => {
             if (how === "throws") throw make();
@@ -140,9 +142,10 @@ test("whatever a tool throws or returns is one observation, and the run goes on"
     seed: 1,
     numRuns: 300,
   });
+  const values = cases.map(([, make]) => make());
   const ran = [];
   const at = (place, { n }) => {
-    if (cases[n][0] === place) throw cases[n][1]();
+    if (cases[n][0] === place) throw values[n];
   };
   const tool = defineTool({
     name: "odd",
@@ -151,7 +154,7 @@ test("whatever a tool throws or returns is one observation, and the run goes on"
     effect: "idempotent",
     key: (input) => at("key", input) ?? "k",
     approval: (input) => at("approval", input) ?? false,
-    run: (input) => ran.push(input.n) && (at("run", input) ?? cases[input.n][1]()),
+    run: (input) => ran.push(input.n) && (at("run", input) ?? values[input.n]),
   });
   const model = steps(calls(...cases.map((_case, n) => call("odd", { n }))), done());
   const { run, result } = await runTask({ model, tools: [tool] });

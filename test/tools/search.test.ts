@@ -62,6 +62,7 @@ test("read_output finds every match in one huge line, page by page", async () =>
   for (let offset = "0"; offset; ) {
     const page = await read({ pattern: "<mark \\d+>", offset });
     expect(page.length).toBeLessThan(30_000);
+    expect(page).toMatch(/^offset \d+: .{0,200}<mark/);
     seen += page;
     offset = /Go on with offset (\d+)/.exec(page)?.[1];
   }

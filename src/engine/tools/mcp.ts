@@ -37,7 +37,7 @@ export interface McpAdditions {
 export class McpTools {
   readonly #configured: Servers;
   readonly #lent = new Map<string, Servers>();
-  /** The tools that ranking has passed over in each driven run, which are not to be taken for new ones. */
+  /** The tools that each driven run has weighed, so that one that ranking passed over is not taken for new. */
   readonly #ranked = new WeakMap<Journal, Set<string>>();
 
   constructor(

@@ -25,7 +25,8 @@ const LONGEST_SECONDS = 3600;
 /** The block in refold's keys. A key that has no equivalent stays, for `ignoredKeyWarning`. */
 export function fromDialect(given: unknown): unknown {
   if (!isRecord(given)) return given;
-  const block = withoutNulls(flattened(withoutNulls(given)));
+  // A client with a form for its settings writes the fields that were left empty too.
+  const block = without([null, ""], flattened(without([null, ""], given)));
   const adopt = (theirs: string, ours: string, value: unknown = block[theirs]): void => {
     if (block[theirs] === undefined || (block[ours] ?? value) !== value) return;
     block[ours] = value;
@@ -53,14 +54,14 @@ export function fromDialect(given: unknown): unknown {
     const values = block[key];
     if (!isRecord(values)) continue;
     block[key] = Object.fromEntries(
-      Object.entries(withoutNulls(values)).map(([name, value]) => [name, asText(value)]),
+      Object.entries(without([null], values)).map(([name, value]) => [name, asText(value)]),
     );
   }
   return block;
 }
 
-function withoutNulls(block: Block): Block {
-  return Object.fromEntries(Object.entries(block).filter(([, value]) => value !== null));
+function without(blanks: unknown[], block: Block): Block {
+  return Object.fromEntries(Object.entries(block).filter(([, value]) => !blanks.includes(value)));
 }
 
 /** Some clients nest the transport's keys, and some put the arguments in `command`. */
@@ -76,8 +77,8 @@ function flattened(block: Block): Block {
 
 /** Undefined where neither the number nor the keys beside it tell the unit. */
 function secondsOf(block: Block): number | undefined {
-  const { timeout } = block;
-  if (typeof timeout !== "number" || timeout <= 0) return undefined;
+  const timeout = typeof block.timeout === "string" ? Number(block.timeout) : block.timeout;
+  if (typeof timeout !== "number" || !(timeout > 0)) return undefined;
   const hasAny = (...keys: string[]): boolean => keys.some((key) => key in block);
   if (timeout > LONGEST_SECONDS) return Math.min(timeout / 1000, 86_400);
   if (timeout < 1000 || hasAny("autoApprove", "alwaysAllow", "transportType")) return timeout;
