@@ -148,6 +148,7 @@ export function recordResult(
   const { shown, kept } = paged ? { shown: whole, kept: undefined } : headAndTail(whole, call.id);
   const repeats = repeatsOf(journal.state.calls, call, shown);
   const warning = paragraphs(
+    truth.warning,
     call.decision?.edited && editedCall(call.arguments),
     repeats === REPEATS_TO_WARN && repeatWarning(repeats),
   );

@@ -11,6 +11,7 @@ import { coolingKeys, request } from "./model-turn.js";
 
 export async function beginTurn(work: Work): Promise<void> {
   const { runtime, journal, signal } = work;
+  if (journal.state.run.settings.mcp) await runtime.mcp.offerAdded(work);
   const cooling = await coolingKeys(work);
   const relatives = await relativesFor(runtime.store, journal.state);
   signal.throwIfAborted();

@@ -21,7 +21,7 @@ export async function startPhase(work: Work): Promise<void> {
   const { settings } = journal.state.run;
   const earlier = phase === "phase2" ? await fallbackBriefing(work) : undefined;
   const fromServers =
-    settings.mcp && !settings.harness && !journal.state.run.stop ? await runtime.mcp.offer(work) : [];
+    settings.mcp && !settings.harness && !journal.state.run.stop ? await runtime.mcp.offer(work) : undefined;
   const briefing = await briefingFor(runtime, journal.state);
   const { state } = journal;
   if (state.run.stop) {
@@ -37,10 +37,10 @@ export async function startPhase(work: Work): Promise<void> {
     phase,
     system: paragraphs(system, skills.system),
     laterSystem: skills.laterSystem && paragraphs(system, skills.laterSystem),
-    tools: [...names.map((name) => toolbox.get(name).spec), ...fromServers],
+    tools: [...names.map((name) => toolbox.get(name).spec), ...(fromServers?.tools ?? [])],
     finishTool,
     taskLabel: withProvenance("", state.ties.input.provenance) || undefined,
-    briefing: paragraphs(briefing, earlier) || undefined,
+    briefing: paragraphs(briefing, fromServers?.instructions, earlier) || undefined,
     stepBudget: isBriefed(settings) ? state.run.settings.maxIterations : undefined,
   });
 }
