@@ -5,7 +5,7 @@ import type { Message } from "../../state/views/transcript.js";
 import { FINISH } from "../../tools/finish.js";
 import { LOOP_TOOLS } from "../tools/loop.js";
 import { RESERVED_TOOL_NAMES } from "../tools/names.js";
-import { isResultOfBehaviour1, isSpecOfBehaviour1, systemOfBehaviour1 } from "./behaviour-1.js";
+import { isSameToBehaviour1, isSpecOfBehaviour1, systemOfBehaviour1 } from "./behaviour-1.js";
 
 export interface RecordedRequest {
   /** The state that the request came from. */
@@ -86,7 +86,7 @@ function messageParts({ state }: RecordedRequest, now: ModelRequest): Part[] {
     const where = old
       ? `message ${messages.indexOf(old)} (${old.role})`
       : `a further message (${fresh?.role})`;
-    const isSame = old && fresh && isResultOfBehaviour1(state, old, fresh);
+    const isSame = old && fresh && isSameToBehaviour1(state, old, fresh);
     return [where, shown(old), shown(isSame ? old : fresh)];
   });
 }
