@@ -42,6 +42,24 @@ describeWithPostgres("workers", (postgres) => {
     expect(readdirSync(fleet.workspaces)).toEqual([]);
   });
 
+  test("leave a fork to whoever made it, though a worker drove its parent", async () => {
+    const url = await postgres.newDatabase();
+    const model = steps(call("pay"), done());
+    const tools = [
+      defineTool({ name: "pay", description: "", input: z.object({}), approval: true, run: () => "" }),
+    ];
+    const client = await machine(url, { model, tools });
+    await (await machine(url, { model, tools })).work();
+    const parent = await client.start({ task: "Pay.", detach: true });
+    await parent.result();
+    const [asked] = await eventsOf(parent, "model.requested");
+    const fork = await client.fork(parent.id, { at: asked.seq });
+    await fork.result();
+    expect((await (await client.approve(fork.id)).result()).status).toBe("success");
+    const claims = (await eventsOf(fork, "run.claimed")).filter(({ seq }) => seq > asked.seq);
+    expect(claims.map(({ data }) => data.worker)).toEqual([undefined, undefined]);
+  });
+
   test("are not held by a run that waits, which goes on elsewhere once approved from anywhere", async () => {
     const url = await postgres.newDatabase();
     const model = steps(write("b.txt", "b"), call("shell", { command: "cat a.txt b.txt" }), done());

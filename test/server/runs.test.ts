@@ -186,3 +186,15 @@ test("a message that a thread takes to a sub-agent does not get the folder of th
   const [started] = await eventsOf(await api.engine.get("b"), "run.started");
   expect(started.data.settings).toMatchObject({ agentId: "wide", workspace: join(api.root, "desk") });
 });
+
+test("a question is answered once", async () => {
+  const model = steps(call("ask_user", { question: "Which?", choices: ["This"] }), done());
+  const api = await testServer({ model });
+  await api.post("/v1/runs", { id: "a", task: "Pick.", askUser: true });
+  const { waitingFor } = await api.reaches("a", "waiting");
+  expect(waitingFor).toMatchObject([{ kind: "question", message: "Which?", choices: ["This"] }]);
+  expect((await api.post("/v1/runs/a/answer", { text: "That" })).status).toBe(202);
+  await api.reaches("a", "success");
+  expect(toolResults(model.requests[1])).toEqual(["That"]);
+  expect(await api.post("/v1/runs/a/answer", { text: "This" })).toEqual(refusal(409, "not_waiting"));
+});
