@@ -36,7 +36,8 @@ export const modelCallMachine = setup({
     isHopeless: ({ event }) =>
       (event.run.isFinalized && failed(event, "abort")) || failed(event, "overflow", "refusal", "fatal"),
     wasAborted: ({ event }) => failed(event, "abort"),
-    canAdapt: ({ event }) => failed(event, "format") && event.data.echoReasoning !== undefined,
+    canAdapt: ({ event }) =>
+      failed(event, "format") && (event.data.echoReasoning ?? event.data.adapted) !== undefined,
     canCorrect: ({ context, event }) =>
       failed(event, "format") &&
       event.data.feedback !== undefined &&

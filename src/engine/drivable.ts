@@ -5,20 +5,22 @@ import { hasEnded } from "../state/next.js";
 import { sandboxProblem } from "../tools/sandbox.js";
 import { isFolder } from "../workspace/paths.js";
 import type { Journal } from "./journal.js";
+import { checkObjects, withImpliedObjects } from "./models/objects.js";
 import { expectServer } from "./models/servers.js";
 import type { Runtime } from "./runtime.js";
 
 /** Checks that this engine can drive the run, and records it if the run's server has moved. */
 export function adaptToEngine(runtime: Runtime, journal: Journal): void {
   if (hasEnded(journal.state)) return;
-  const { settings } = journal.state.run;
   checkDrivable(runtime, journal.state);
+  const settings = withImpliedObjects(runtime, journal.state.run);
   const { endpoint } = expectServer(runtime, settings);
   if (endpoint && endpoint.url !== settings.endpoint?.url)
     journal.record("settings.changed", { changes: { endpoint }, by: "engine" });
 }
 
-export function checkDrivable(runtime: Runtime, { run }: RunState): void {
+/** `changes` are about to be recorded, and may name another model in place of an object that is missing. */
+export function checkDrivable(runtime: Runtime, { run }: RunState, changes: Partial<Settings> = {}): void {
   const { tools, providers, workspace, harness } = run.settings;
   // All that is left of a finalized run can do without them.
   if (run.outcome || run.stop) return;
@@ -35,6 +37,11 @@ export function checkDrivable(runtime: Runtime, { run }: RunState): void {
   const provider = providers.find((name) => !runtime.router.hasProvider(name));
   if (provider)
     throw lacks("model_missing", `the provider ${provider}`, "Resume it with the --config that defines it.");
+  checkObjects(
+    runtime,
+    { ...withImpliedObjects(runtime, run, changes.endpoint?.pinned), ...changes },
+    run.id,
+  );
   if (harness !== undefined && !runtime.harnesses.has(harness)) {
     throw lacks("harness_missing", `the harness ${harness}`, "Resume it with the --config that defines it.");
   }

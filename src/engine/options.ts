@@ -4,8 +4,10 @@ import { channel, deliveryRoute, image, provenance } from "../events/agents.js";
 import { httpUrl, type RunOptions, runOptions, thinkingLevel } from "../events/settings.js";
 import { harnessConfig } from "../harnesses/config.js";
 import type { Harness } from "../harnesses/harness.js";
+import { isAiSdkModel, SPECIFICATIONS, vendorOf } from "../models/ai-sdk/language-model.js";
 import { endpointSettings, provider } from "../models/endpoints.js";
 import type { Model } from "../models/model.js";
+import type { ModelObject, NamedObjects } from "../models/objects.js";
 import { isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
 import { mcpServer } from "../tools/mcp/config.js";
@@ -90,16 +92,16 @@ export type MessageOptions = z.infer<typeof messageOptions>;
 
 type ModelOption = "model" | "fallback" | "selectorModel" | "analysisModel";
 
-/** A run's options. Wherever a model is named, a `Model` object will do too. */
+/** A run's options. Wherever a model is named, a `Model` object or an AI SDK model will do too. */
 export interface RunSettings extends Omit<RunOptions, ModelOption> {
   /** A name, `provider/name`, or an object. */
-  model?: string | Model;
+  model?: string | ModelObject;
   /** Models to try, in order, when a turn fails. */
-  fallback?: (string | Model)[];
+  fallback?: (string | ModelObject)[];
   /** The model that picks skills. */
-  selectorModel?: string | Model;
+  selectorModel?: string | ModelObject;
   /** The model for analysis and evolution. */
-  analysisModel?: string | Model;
+  analysisModel?: string | ModelObject;
   /** The server for models of no named provider. The default is `OPENAI_BASE_URL`. */
   baseUrl?: string;
 }
@@ -166,21 +168,39 @@ function isModel(value: unknown): value is Model {
   return isRecord(value) && typeof value.name === "string" && typeof value.reply === "function";
 }
 
-/** Checks options, after putting each model object's name in its place. Undefined counts as not given. */
+function nameOf(object: ModelObject): string {
+  if (isModel(object)) return object.name.trim();
+  if (SPECIFICATIONS.includes(object.specificationVersion)) return `${vendorOf(object)}/${object.modelId}`;
+  throw new RefoldError(
+    "invalid_input",
+    `The AI SDK model ${object.modelId} has specification ${object.specificationVersion}. Use a provider package for one of ${SPECIFICATIONS.join(", ")}.`,
+  );
+}
+
+/** The order in which objects get their names, so that the run's main model always keeps its own. */
+const MODEL_OPTIONS: ModelOption[] = ["model", "fallback", "selectorModel", "analysisModel"];
+
+/**
+ * Checks options, after putting each model object's name in its place. The objects come back as `objects`, if there
+ * are any. Undefined counts as not given.
+ */
 export function parseOptions<Parsed>(
   schema: z.ZodType<Parsed>,
   options: object,
-  adopt: (model: Model) => void,
-): Parsed {
+): Parsed & { objects?: NamedObjects } {
+  const objects = new Map<string, ModelObject>();
   const named = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(named);
-    if (!isModel(value)) return value;
-    adopt(value);
-    return value.name;
+    if (!isModel(value) && !isAiSdkModel(value)) return value;
+    let name = nameOf(value);
+    for (let count = 2; (objects.get(name) ?? value) !== value; count++) name = `${nameOf(value)}#${count}`;
+    objects.set(name, value);
+    return name;
   };
-  const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  const parsed = schema.safeParse(Object.fromEntries(given.map(([key, value]) => [key, named(value)])));
+  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+  for (const key of MODEL_OPTIONS) if (key in given) given[key] = named(given[key]);
+  const parsed = schema.safeParse(given);
   if (!parsed.success)
     throw new RefoldError("invalid_input", `Invalid options: ${describeIssues(parsed.error)}`);
-  return parsed.data;
+  return { ...parsed.data, ...(objects.size > 0 && { objects }) };
 }

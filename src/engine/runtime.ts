@@ -4,7 +4,7 @@ import { RefoldError } from "../errors.js";
 import { httpUrl, type RunOptions } from "../events/settings.js";
 import type { Harness } from "../harnesses/harness.js";
 import { Cooldowns } from "../models/cooldowns.js";
-import type { Model } from "../models/model.js";
+import { variablesOf } from "../models/endpoints.js";
 import { DEFAULT_KEY, Router } from "../models/router.js";
 import { CHARTS, type Charts } from "../state/charts.js";
 import { secretsOf } from "../store/postgres/url.js";
@@ -82,9 +82,9 @@ export async function createRuntime(options: EngineOptions, internals: Internals
   const { tools = [], apiKey, onText, inspect, onDeliver, ...rest } = options;
   const ownHarnesses = Array.isArray(rest.harnesses) ? rest.harnesses : [];
   const plain = Array.isArray(rest.harnesses) ? { ...rest, harnesses: undefined } : rest;
-  const objects: Model[] = [];
-  const parsed = parseOptions(engineOptions, plain, (model) => objects.push(model));
+  const parsed = parseOptions(engineOptions, plain);
   const {
+    objects = new Map(),
     store: location,
     baseUrl = baseUrlFromEnvironment(),
     endpoint = {},
@@ -102,7 +102,10 @@ export async function createRuntime(options: EngineOptions, internals: Internals
     ...defaults
   } = parsed;
 
-  const variables = Object.values(providers).flatMap((provider) => provider.keys ?? []);
+  const variables = [
+    ...Object.values(providers).flatMap((provider) => provider.keys ?? []),
+    ...[endpoint, ...Object.values(providers)].flatMap(variablesOf),
+  ];
   const keys = Object.fromEntries(
     [DEFAULT_KEY, ...variables].map((name) => [name, process.env[name]?.trim()]),
   );

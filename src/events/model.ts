@@ -24,6 +24,12 @@ export type FailureKind = z.infer<typeof failureKind>;
 export const route = z.object({ model: z.string(), key: z.string().optional() });
 export type Route = z.infer<typeof route>;
 
+export const modelApi = z.enum(["chat", "responses"]);
+
+/** Endpoint settings that a server's refusal has changed, for one model and the rest of the run. */
+const adaptation = z.object({ api: modelApi, encryptedReasoning: z.boolean(), maxImages: count }).partial();
+export type Adaptation = z.infer<typeof adaptation>;
+
 export const toolCall = z.object({
   id: z.string().regex(/^\w+$/),
   name: z.string(),
@@ -53,6 +59,8 @@ export const modelEvents = {
     final: z.boolean().optional(),
     /** The provider cut the text short. */
     cut: z.boolean().optional(),
+    /** The server counted too few tokens to have read the whole request. */
+    promptCut: z.boolean().optional(),
     usage: tokens.optional(),
   }),
   "model.failed": transition({
@@ -72,6 +80,7 @@ export const modelEvents = {
     feedback: z.string().optional(),
     /** Whether to send reasoning back to this model from now on. */
     echoReasoning: z.boolean().optional(),
+    adapted: adaptation.optional(),
     /** An overflow with nothing left in the window to drop. */
     irreducible: z.boolean().optional(),
     /** The untried route that could follow: at most one of the two. */
@@ -90,5 +99,6 @@ export const modelEvents = {
     calls: z.array(toolCall.pick({ name: true, arguments: true })),
     usage: tokens.optional(),
     error: z.string().optional(),
+    adapted: adaptation.optional(),
   }),
 };

@@ -1,20 +1,20 @@
 import type { Tokens } from "../events/shapes.js";
-import { LIMITS } from "../limits.js";
 import { addFragment, type PartialCall } from "./call-fragments.js";
-import { chunk, type Delta, merge, tokensOf } from "./chunk.js";
+import { chunk, type Delta, merge, usageOf } from "./chunk.js";
 import { classifyResponse } from "./classify.js";
-import { ModelFailure, type ModelReply } from "./model.js";
+import type { Progress } from "./deadlines.js";
+import { checkFinish, checkSize } from "./finish.js";
+import type { ModelReply } from "./model.js";
+import type { ReasoningForm } from "./wire.js";
 
-const MAX_CALLS = 1000;
-const BAD_FINISHES = ["error", "abort", "insufficient_system_resource"];
-const REFUSING_FINISHES = ["content_filter", "refusal"];
 /** The parts of a reasoning detail that arrive in pieces. */
 const GROWING_FIELDS = ["text", "summary", "data"];
 
-/** Builds one reply from a stream's chunks. */
+/** Builds one reply from the chunks of a chat completion. */
 export class Assembly {
   #text = "";
   #reasoning = "";
+  #reasoningForm: ReasoningForm | undefined;
   #refusal = "";
   #chars = 0;
   readonly #calls: PartialCall[] = [];
@@ -29,37 +29,30 @@ export class Assembly {
     return this.#finish !== undefined;
   }
 
-  /** Says whether the chunk added anything to the reply. */
-  add(json: unknown): boolean {
+  add(json: unknown): Progress {
+    const wasFinished = this.isFinished;
     const charsBefore = this.#chars;
     const parsed = chunk.safeParse(json).data;
     const choice = parsed?.choices?.[0];
     const error = parsed?.error || choice?.error || (parsed?.object === "error" && json);
     if (error) throw classifyResponse({ body: { error } });
     const usage = parsed?.usage ?? parsed?.x_groq?.usage;
-    if (usage) this.#usage = tokensOf(usage) ?? this.#usage;
+    if (usage) this.#usage = usageOf(usage) ?? this.#usage;
     if (choice?.delta) this.#addDelta(choice.delta, false);
     else if (choice?.message) this.#addDelta(choice.message, true);
     this.#finish = choice?.finish_reason || this.#finish;
-    if (this.#chars > LIMITS.replyChars) {
-      throw new ModelFailure("format", `The reply passed the limit of ${LIMITS.replyChars} characters.`);
-    }
-    return this.#chars > charsBefore;
+    checkSize(this.#chars, this.#calls.length);
+    if (!this.isFinished) return "writing";
+    return wasFinished && this.#chars === charsBefore ? "none" : "finished";
   }
 
   /** Only a stream that said why it ended is a whole reply. */
   reply(): ModelReply {
     const usage = this.#usage;
-    if (this.#finish === undefined)
-      throw new ModelFailure("connection", "The stream ended before the reply did.");
-    if (/malformed_function_call/i.test(this.#finish)) throw classifyResponse({ body: this.#finish });
-    if (BAD_FINISHES.includes(this.#finish))
-      throw new ModelFailure("server", `The reply ended with ${this.#finish}.`, { usage });
-    if (this.#refusal || REFUSING_FINISHES.includes(this.#finish)) {
-      throw new ModelFailure("refusal", `The model refused: ${this.#refusal || this.#finish}`, { usage });
-    }
+    const { cut } = checkFinish(this.#finish, usage, this.#refusal);
     const opaque = {
       ...(this.#details.length > 0 && { reasoning_details: this.#details }),
+      ...(this.#reasoningForm && { reasoningForm: this.#reasoningForm }),
       ...(this.#extra && { extra_content: this.#extra }),
     };
     return {
@@ -69,7 +62,7 @@ export class Assembly {
         .map(({ name, arguments: input, opaque }) => ({ name, arguments: input, opaque })),
       reasoning: this.#reasoning || undefined,
       opaque: Object.keys(opaque).length > 0 ? opaque : undefined,
-      cut: this.#finish === "length" || this.#finish === "model_length",
+      cut,
       usage,
     };
   }
@@ -82,6 +75,8 @@ export class Assembly {
     if (said) this.onText(said);
     this.#text += this.#counted(said);
     this.#reasoning += this.#counted(part.reasoning_content || part.reasoning || thought.join(""));
+    if (!part.reasoning_content && (part.reasoning || thought.length > 0))
+      this.#reasoningForm = part.reasoning ? "reasoning" : "thinking";
     this.#refusal += this.#counted(part.refusal ?? "");
     if (part.extra_content) {
       this.#counted(JSON.stringify(part.extra_content));
@@ -90,8 +85,7 @@ export class Assembly {
     for (const detail of part.reasoning_details ?? []) this.#addDetail(detail);
     for (const [index, call] of (part.tool_calls ?? []).entries()) {
       this.#chars += addFragment(this.#calls, whole ? { ...call, index } : call);
-      if (this.#calls.length > MAX_CALLS)
-        throw new ModelFailure("format", `The reply passed the limit of ${MAX_CALLS} tool calls.`);
+      checkSize(this.#chars, this.#calls.length);
     }
   }
 

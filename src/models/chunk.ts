@@ -1,15 +1,16 @@
 import { z } from "zod";
 import type { Tokens } from "../events/shapes.js";
 import { isRecord } from "../text.js";
+import { tokensOf } from "./usage.js";
 
 /** Any field may be missing, null or of a type that nobody expected. */
-function maybe<Schema extends z.ZodType>(schema: Schema): z.ZodCatch<z.ZodOptional<Schema>> {
+export function maybe<Schema extends z.ZodType>(schema: Schema): z.ZodCatch<z.ZodOptional<Schema>> {
   return schema.optional().catch(undefined);
 }
 
-const text = maybe(z.string());
-const count = maybe(z.number().int().nonnegative());
-const record = z.record(z.string(), z.unknown());
+export const text = maybe(z.string());
+export const count = maybe(z.number().int().nonnegative());
+export const record = z.record(z.string(), z.unknown());
 
 const fragment = z.object({
   index: count,
@@ -33,6 +34,7 @@ const delta = z.object({
 const usage = z.object({
   prompt_tokens: count,
   completion_tokens: count,
+  total_tokens: count,
   prompt_cache_hit_tokens: count,
   prompt_tokens_details: maybe(z.object({ cached_tokens: count })),
   completion_tokens_details: maybe(z.object({ reasoning_tokens: count })),
@@ -58,14 +60,14 @@ export const chunk = z.object({
 export type Delta = z.infer<typeof delta>;
 export type Fragment = z.infer<typeof fragment>;
 
-export function tokensOf(reported: z.infer<typeof usage>): Tokens | undefined {
-  if (reported.prompt_tokens === undefined && reported.completion_tokens === undefined) return undefined;
-  return {
-    inputTokens: reported.prompt_tokens ?? 0,
-    outputTokens: reported.completion_tokens ?? 0,
-    cachedTokens: reported.prompt_tokens_details?.cached_tokens ?? reported.prompt_cache_hit_tokens,
-    reasoningTokens: reported.completion_tokens_details?.reasoning_tokens,
-  };
+export function usageOf(reported: z.infer<typeof usage>): Tokens | undefined {
+  return tokensOf({
+    input: reported.prompt_tokens,
+    output: reported.completion_tokens,
+    total: reported.total_tokens,
+    cached: reported.prompt_tokens_details?.cached_tokens ?? reported.prompt_cache_hit_tokens,
+    reasoning: reported.completion_tokens_details?.reasoning_tokens,
+  });
 }
 
 /** Joins the pieces of a field that only the provider understands. */

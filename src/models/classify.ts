@@ -26,6 +26,7 @@ const NO_MODEL =
 const BAD_CALL =
   /malformed_function_call|tool_use_failed|failed to parse tool call|failed to call a function/i;
 const REFUSAL = /content_filter|content_policy|content management policy/i;
+const REASONING_FIELD = /reasoning_content|assistant.{0,80}\breasoning\b|\breasoning\b.{0,80}assistant/;
 
 /** Past this, a wait that a provider asks for is taken for a mistake. */
 const LONGEST_RETRY_AFTER_MS = 7 * 86_400_000;
@@ -70,28 +71,36 @@ export function classifyResponse({
   const kind = KINDS.find(([, fits]) => fits(status ?? 0, text))?.[0] ?? "server";
   return new ModelFailure(kind, status ? `HTTP ${status}: ${reason}` : reason, {
     status,
+    reason,
     retryAfterMs: retryAfterMs(header, kind === "rate_limit" ? reason : "", now),
     feedback: BAD_CALL.test(text)
       ? `Your last tool call could not be read (${reason}). Make the call again, with valid JSON arguments.`
       : undefined,
-    aboutReasoning: kind === "format" && /reasoning_content/.test(JSON.stringify(parsed)),
+    aboutReasoning: kind === "format" && REASONING_FIELD.test(JSON.stringify(parsed)),
   });
 }
+
+/** The last three are the AI SDK's names. */
+type Thrown = Partial<
+  Record<"name" | "status" | "headers" | "statusCode" | "responseHeaders" | "responseBody", unknown>
+>;
 
 /** Classifies whatever a model threw. */
 export function classifyError(error: unknown, now: number): ModelFailure {
   if (error instanceof ModelFailure) return error;
   if (error instanceof RefoldError) return new ModelFailure("fatal", error.message);
-  const { name, status, headers } = (error ?? {}) as { name?: string; status?: unknown; headers?: unknown };
+  const thrown = (error ?? {}) as Thrown;
+  const { name, status = thrown.statusCode, headers = thrown.responseHeaders, responseBody } = thrown;
   if (name === "AbortError") return new ModelFailure("abort", messageOf(error));
   if (name === "TimeoutError") return new ModelFailure("timeout", messageOf(error));
+  if (name === "AI_LoadAPIKeyError") return new ModelFailure("auth", messageOf(error));
   const cause = rootCause(error);
-  if (typeof status !== "number" && /^(E[A-Z_]+$|UND_ERR)/.test(codeOf(cause) ?? "")) {
+  if (!isErrorStatus(status) && /^(E[A-Z_]+$|UND_ERR)/.test(codeOf(cause) ?? "")) {
     return new ModelFailure("connection", messageOf(cause));
   }
   return classifyResponse({
     status: isErrorStatus(status) ? status : undefined,
-    body: { message: messageOf(error), code: codeOf(error) },
+    body: responseBody || { message: messageOf(error), code: codeOf(error) },
     header: (name) =>
       headers instanceof Headers ? headers.get(name) : isRecord(headers) ? String(headers[name] ?? "") : null,
     now,

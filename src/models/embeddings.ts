@@ -1,11 +1,15 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import type { FailureKind } from "../events/model.js";
 import { sha256 } from "../events/stored.js";
+import { rootCause } from "./classify.js";
 import { clientFor } from "./http.js";
+import { ModelFailure } from "./model.js";
 import type { HttpTarget } from "./openai.js";
 
 const TEXTS_AT_ONCE = 64;
+const MAY_BE_TOO_MANY: FailureKind[] = ["format", "overflow", "server"];
 const REQUEST_TIMEOUT_MS = 30_000;
 
 const reply = z.object({
@@ -21,6 +25,26 @@ async function request(target: HttpTarget, input: string[], signal: AbortSignal)
   return data.data
     .sort((a, b) => (a.index ?? 0) - (b.index ?? 0))
     .map(({ embedding }) => Float32Array.from(embedding));
+}
+
+/** Servers limit a request's texts or tokens, and say so in many ways. A batch that is refused is halved. */
+async function* inBatches(
+  target: HttpTarget,
+  all: string[],
+  signal: AbortSignal,
+): AsyncGenerator<{ texts: string[]; vectors: Float32Array[] }> {
+  for (let start = 0, size = TEXTS_AT_ONCE; start < all.length; ) {
+    const texts = all.slice(start, start + size);
+    try {
+      yield { texts, vectors: await request(target, texts, signal) };
+      start += texts.length;
+    } catch (error) {
+      const cause = rootCause(error);
+      const isRefusal = cause instanceof ModelFailure && MAY_BE_TOO_MANY.includes(cause.kind);
+      if (!isRefusal || texts.length === 1) throw error;
+      size = Math.ceil(texts.length / 2);
+    }
+  }
 }
 
 /** Lines of `digest vector`. One that a crash tore, or that has another model's size, is left out. */
@@ -46,9 +70,8 @@ export async function embed(
   const cache = readCache(file, asked.length);
   const missing = [...new Set(documents)].filter((text) => !cache.has(sha256(text)));
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  for (let start = 0; start < missing.length; start += TEXTS_AT_ONCE) {
-    const texts = missing.slice(start, start + TEXTS_AT_ONCE);
-    const lines = (await request(target, texts, signal)).map((vector, index) => {
+  for await (const { texts, vectors } of inBatches(target, missing, signal)) {
+    const lines = vectors.map((vector, index) => {
       const digest = sha256(texts[index] as string);
       cache.set(digest, vector);
       return `\n${digest} ${Buffer.from(vector.buffer).toString("base64")}`;

@@ -7,6 +7,10 @@ import { ModelFailure, withAdvice } from "./model.js";
 export interface Server {
   baseUrl: string;
   apiKey: string | undefined;
+  headers: Record<string, string>;
+  query: Record<string, string>;
+  /** The key, and the values of the variables in the headers and the query. */
+  secrets: string[];
 }
 
 const ERROR_BODY_CHARS = 64 * 1024;
@@ -34,23 +38,39 @@ function dispatcherFor(baseUrl: string): Dispatcher {
 }
 
 /** A client whose errors keep the server's own words, which the SDK would drop from some bodies. */
-export function clientFor({ baseUrl, apiKey }: Server, signal: AbortSignal): OpenAI {
+export function clientFor(server: Server, signal: AbortSignal): OpenAI {
+  const { baseUrl, apiKey, headers, query } = server;
   // The error for a bad header would quote the key.
   if (apiKey !== undefined && /[^ -~]/.test(apiKey))
     throw new ModelFailure("auth", "The key holds a line break, or another character that no key has.");
+  const [badHeader] = Object.entries(headers).find(([, value]) => /[^ -~]/.test(value)) ?? [];
+  if (badHeader)
+    throw new ModelFailure(
+      "auth",
+      `The header ${badHeader} holds a line break, or a character outside ASCII.`,
+    );
   const dispatcher = dispatcherFor(baseUrl);
+  // A redirect to another host drops Authorization, but would carry these headers along.
+  const redirect = Object.keys(headers).length > 0 ? "manual" : "follow";
   const fetch = async (url: unknown, init: object | undefined): Promise<Response> => {
-    const response = (await undiciFetch(String(url), { ...init, signal, dispatcher })) as unknown as Response;
+    const response = (await undiciFetch(String(url), {
+      ...init,
+      signal,
+      dispatcher,
+      redirect,
+    })) as unknown as Response;
     if (response.ok) return response;
-    const failure = await failureOf(response, { baseUrl, apiKey });
+    const failure = await failureOf(response, server);
     // The SDK reads the words of a thrown error, and makes a bare timeout of any that mention one.
     throw new Error("refused", { cause: new Error("refused", { cause: failure }) });
   };
-  const isOpenAi = new URL(baseUrl).hostname === "api.openai.com";
+  const { origin, hostname, pathname, searchParams } = new URL(baseUrl);
+  const isOpenAi = hostname === "api.openai.com";
   return new OpenAI({
-    baseURL: baseUrl,
+    baseURL: origin + pathname,
+    defaultQuery: { ...Object.fromEntries(searchParams), ...query },
     apiKey: apiKey ?? "none",
-    ...(apiKey === undefined && { defaultHeaders: { Authorization: null } }),
+    defaultHeaders: { ...(apiKey === undefined && { Authorization: null }), ...headers },
     ...(!isOpenAi && { organization: null, project: null }),
     maxRetries: 0,
     timeout: 2 ** 31 - 1,
@@ -59,7 +79,8 @@ export function clientFor({ baseUrl, apiKey }: Server, signal: AbortSignal): Ope
   });
 }
 
-async function failureOf(response: Response, { baseUrl, apiKey }: Server): Promise<ModelFailure> {
+async function failureOf(response: Response, server: Server): Promise<ModelFailure> {
+  const { baseUrl } = server;
   let body = "";
   try {
     for await (const piece of textOf(response)) {
@@ -73,7 +94,7 @@ async function failureOf(response: Response, { baseUrl, apiKey }: Server): Promi
   // Before the reason is cut short, which could leave half a key that nothing would recognise.
   const failure = classifyResponse({
     status,
-    body: withoutKey(body, apiKey),
+    body: withoutSecrets(body, server),
     header: (name) => headers.get(name),
   });
   if (status === 404) {
@@ -86,8 +107,11 @@ async function failureOf(response: Response, { baseUrl, apiKey }: Server): Promi
   return failure;
 }
 
-export function withoutKey(text: string, apiKey: string | undefined): string {
-  return apiKey && apiKey.length >= SHORTEST_KEY ? text.replaceAll(apiKey, "[redacted key]") : text;
+export function withoutSecrets(text: string, { secrets }: Server): string {
+  return secrets
+    .filter((secret) => secret.length >= SHORTEST_KEY)
+    .flatMap((secret) => [secret, encodeURIComponent(secret)])
+    .reduce((clean, secret) => clean.replaceAll(secret, "[redacted key]"), text);
 }
 
 export function unreachable(baseUrl: string, cause: unknown): ModelFailure {

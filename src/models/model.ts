@@ -34,6 +34,8 @@ export interface Model {
 
 export interface FailureDetails {
   status?: number;
+  /** The server's own words, with no advice added. */
+  reason?: string;
   retryAfterMs?: number;
   /** What to tell the model, where the mistake was its own. */
   feedback?: string;

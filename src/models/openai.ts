@@ -1,64 +1,46 @@
-import type OpenAI from "openai";
 import type { ModelRequest } from "../state/request.js";
 import { Assembly } from "./assemble.js";
 import { rootCause } from "./classify.js";
-import { clientFor, type Server, unreachable, withoutKey } from "./http.js";
+import { Deadlines } from "./deadlines.js";
+import { clientFor, type Server, unreachable, withoutSecrets } from "./http.js";
 import { type ModelCall, ModelFailure, type ModelReply } from "./model.js";
+import { ResponseAssembly } from "./responses/assemble.js";
+import { responsesRequest } from "./responses/request.js";
 import { readChunks } from "./sse.js";
 import { type WireTarget, wireRequest } from "./wire.js";
 
 export interface HttpTarget extends WireTarget, Server {}
 
-/** Usage comes after the finish reason, and some servers then never close. */
-const AFTER_FINISH_SECONDS = 2;
+const APIS = {
+  chat: { path: "/chat/completions", bodyOf: wireRequest, Reply: Assembly },
+  responses: { path: "/responses", bodyOf: responsesRequest, Reply: ResponseAssembly },
+};
 
-/** One attempt over HTTP. The SDK neither retries nor times it: the machines and these deadlines do. */
+/** One attempt over HTTP. The SDK neither retries nor times it: the machines and the deadlines do. */
 export async function streamReply(
   target: HttpTarget,
   request: ModelRequest,
   call: ModelCall,
 ): Promise<ModelReply> {
-  call.signal.throwIfAborted();
-  const { firstChunkTimeout, idleTimeout, totalTimeout } = target.habits;
-  const stop = new AbortController();
-  const abort = (): void => stop.abort(call.signal.reason);
-  const giveUpAfter = (seconds: number, what: string): NodeJS.Timeout =>
-    setTimeout(
-      () => stop.abort(new ModelFailure("timeout", `${what} ${seconds} s.`)),
-      Math.min(seconds * 1000, 2 ** 31 - 1),
-    );
-  const total = giveUpAfter(totalTimeout, "The reply took more than");
-  let quiet = giveUpAfter(firstChunkTimeout, "The reply did not begin within");
-  call.signal.addEventListener("abort", abort);
-
-  const assembly = new Assembly(call.onText);
-  const take = (chunk: unknown): void => {
-    const wasFinished = assembly.isFinished;
-    const grew = assembly.add(chunk);
-    if (wasFinished && !grew) return;
-    clearTimeout(quiet);
-    quiet = assembly.isFinished
-      ? setTimeout(() => stop.abort(), AFTER_FINISH_SECONDS * 1000)
-      : giveUpAfter(idleTimeout, "The reply stalled for");
-  };
+  const { path, bodyOf, Reply } = APIS[target.habits.api];
+  const assembly = new Reply(call.onText);
+  const deadlines = new Deadlines(target.habits, call.signal);
+  const { signal } = deadlines;
   try {
-    const body = wireRequest(request, target) as unknown as OpenAI.ChatCompletionCreateParamsStreaming;
-    const response = await clientFor(target, stop.signal).chat.completions.create(body).asResponse();
-    await readChunks(response, target.baseUrl, take);
+    const options = { body: bodyOf(request, target), stream: true };
+    const response = await clientFor(target, signal).post(path, options).asResponse();
+    await readChunks(response, target.baseUrl, (chunk) => deadlines.note(assembly.add(chunk)));
   } catch (error) {
     call.signal.throwIfAborted();
-    const cause = stop.signal.aborted ? stop.signal.reason : rootCause(error);
+    const cause = signal.aborted ? signal.reason : rootCause(error);
     if (cause instanceof ModelFailure) {
-      cause.message = withoutKey(cause.message, target.apiKey);
+      cause.message = withoutSecrets(cause.message, target);
       throw cause;
     }
     // Once the reply has finished, only the end of the stream is missing.
     if (!assembly.isFinished) throw unreachable(target.baseUrl, cause);
   } finally {
-    clearTimeout(total);
-    clearTimeout(quiet);
-    call.signal.removeEventListener("abort", abort);
-    stop.abort();
+    deadlines.close();
   }
   return assembly.reply();
 }

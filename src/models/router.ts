@@ -1,71 +1,77 @@
 import { RefoldError } from "../errors.js";
-import type { Route } from "../events/model.js";
+import type { Adaptation, Route } from "../events/model.js";
 import type { Settings } from "../events/settings.js";
 import type { ModelRequest } from "../state/request.js";
 import type { TurnView } from "../state/views/turn.js";
-import { type EndpointSettings, habitsOf, type Provider } from "./endpoints.js";
-import { type Model, type ModelCall, ModelFailure, type ModelReply } from "./model.js";
+import { type Remedy, remedyFor } from "./adapt.js";
+import { classifyError } from "./classify.js";
+import { type EndpointSettings, habitsOf, type Provider, VARIABLE, variablesOf } from "./endpoints.js";
+import { withinImageLimit } from "./images.js";
+import { type ModelCall, ModelFailure, type ModelReply } from "./model.js";
+import { ModelObjects, type NamedObjects } from "./objects.js";
 import type { HttpTarget } from "./openai.js";
+import { needsChat } from "./responses/params.js";
 
 export interface RouterOptions {
-  /** Models given as objects. They need no endpoint. */
-  objects: Model[];
+  /** The engine's models that are objects. They need no endpoint. */
+  objects: NamedObjects;
   providers: Record<string, Provider>;
   /** For the models of no named provider. */
   endpoint: EndpointSettings;
-  /** Keys by the name of their variable. */
+  /** Keys, and the secrets of headers and queries, by the name of their variable. */
   keys: Record<string, string | undefined>;
 }
 
-export const DEFAULT_KEY = "OPENAI_API_KEY";
+/** The settings of a run that bear on where its models are. */
+export type Routing = Pick<Settings, "endpoint" | "modelObjects" | "streamParams">;
+/** What a run has learnt of its servers. */
+export type Learnt = Pick<TurnView, "adapted" | "servedBy">;
 
-/** Knows where each model's name leads, and with which keys. */
+export const DEFAULT_KEY = "OPENAI_API_KEY";
+const NOTHING_LEARNT: Learnt = { adapted: {}, servedBy: {} };
+
+/** Knows where each model's name leads, and with which keys. Without a run's settings, it knows only the engine's objects. */
 export class Router {
-  readonly #objects: Map<string, Model>;
+  readonly objects: ModelObjects;
 
   constructor(private readonly options: RouterOptions) {
-    this.#objects = new Map(options.objects.map((model) => [model.name, model]));
-  }
-
-  /** Makes a model object known by its name, for as long as the engine is open. */
-  adopt(model: Model): void {
-    this.#objects.set(model.name, model);
+    this.objects = new ModelObjects(options.objects);
   }
 
   /** The provider that the name starts with. Where the config defines none such, the whole string is the name. */
-  providerOf(model: string): string | undefined {
+  providerOf(model: string, settings?: Routing): string | undefined {
     const prefix = model.slice(0, Math.max(0, model.indexOf("/")));
-    return !this.#objects.has(model) && Object.hasOwn(this.options.providers, prefix) ? prefix : undefined;
+    return !this.isObject(model, settings) && this.hasProvider(prefix) ? prefix : undefined;
   }
 
   hasProvider(name: string): boolean {
     return Object.hasOwn(this.options.providers, name);
   }
 
-  isObject(model: string): boolean {
-    return this.#objects.has(model);
+  isObject(model: string, settings?: Routing): boolean {
+    return this.objects.has(model, settings?.modelObjects);
   }
 
-  usesDefaultEndpoint(model: string): boolean {
-    return !this.#objects.has(model) && this.providerOf(model) === undefined;
+  usesDefaultEndpoint(model: string, settings?: Routing): boolean {
+    return !this.isObject(model, settings) && this.providerOf(model) === undefined;
   }
 
   /** The model with each of its keys that is set. */
-  routesOf(model: string): Route[] {
-    if (this.#objects.has(model)) return [{ model }];
+  routesOf(model: string, settings?: Routing): Route[] {
+    if (this.isObject(model, settings)) return [{ model }];
     const names = this.#provider(model)?.keys ?? (this.providerOf(model) ? [] : [DEFAULT_KEY]);
     const keys = names.filter((name) => this.options.keys[name]);
     return keys.length > 0 ? keys.map((key) => ({ model, key })) : [{ model }];
   }
 
-  /** The last two are what the run has learnt. `echoReasoning` overrules the endpoint's settings. */
-  target(
-    { model, key }: Route,
-    settings: Pick<Settings, "endpoint">,
-    echoReasoning?: boolean,
-    servedBy: TurnView["servedBy"] = {},
-  ): HttpTarget {
-    const name = this.providerOf(model);
+  /** The variables that the headers and query of the model's endpoint name. */
+  variablesOf(model: string): string[] {
+    return variablesOf(this.#provider(model) ?? this.options.endpoint);
+  }
+
+  /** What the run has learnt overrules the endpoint's settings. */
+  target({ model, key }: Route, settings: Routing, { adapted, servedBy } = NOTHING_LEARNT): HttpTarget {
+    const provider = this.providerOf(model);
     const {
       baseUrl = settings.endpoint?.url,
       keys: _keys,
@@ -77,36 +83,112 @@ export class Router {
         `No server is known for the model ${model}. Give --base-url, or set ${DEFAULT_KEY}.`,
       );
     }
+    const { keys } = this.options;
+    const name = provider === undefined ? model : model.slice(provider.length + 1);
+    const api: Adaptation = needsChat(settings.streamParams) ? { api: "chat" } : {};
     const sharesServer = (author: string): boolean =>
-      name !== undefined || author === model || (servedBy[author] ?? baseUrl) === baseUrl;
+      provider !== undefined || author === model || (servedBy[author] ?? baseUrl) === baseUrl;
     return {
-      name: name === undefined ? model : model.slice(name.length + 1),
+      name,
       baseUrl,
-      apiKey: key === undefined ? undefined : this.options.keys[key],
-      habits: habitsOf(baseUrl, { ...chosen, ...(echoReasoning !== undefined && { echoReasoning }) }),
+      apiKey: key === undefined ? undefined : keys[key],
+      headers: this.#filledIn(chosen.headers),
+      query: this.#filledIn(chosen.query),
+      secrets: [key ?? "", ...variablesOf(chosen)].flatMap((variable) => keys[variable] ?? []),
+      habits: habitsOf(baseUrl, { ...api, ...chosen, ...adapted[model] }, name),
       wrote: (author) =>
-        !this.#objects.has(author) && this.providerOf(author) === name && sharesServer(author),
+        !this.isObject(author, settings) && this.providerOf(author) === provider && sharesServer(author),
     };
+  }
+
+  /** The request as the route gets it: with no more images than its server takes. */
+  fitted(route: Route, settings: Routing, request: ModelRequest, learnt = NOTHING_LEARNT): ModelRequest {
+    const chosen = this.isObject(route.model, settings)
+      ? {}
+      : (this.#provider(route.model) ?? this.options.endpoint);
+    return withinImageLimit(request, learnt.adapted[route.model]?.maxImages ?? chosen.maxImages);
   }
 
   async ask(
     route: Route,
-    settings: Settings,
+    settings: Routing,
     request: ModelRequest,
     call: ModelCall,
-    learnt?: Pick<TurnView, "echoReasoning" | "servedBy">,
+    learnt = NOTHING_LEARNT,
   ): Promise<ModelReply> {
-    const object = this.#objects.get(route.model);
-    if (object) return object.reply(request, call);
-    const variables = this.#provider(route.model)?.keys ?? [];
-    if (variables.length > 0 && !variables.some((name) => this.options.keys[name])) {
-      const provider = this.providerOf(route.model);
-      throw new ModelFailure("auth", `The provider ${provider} has no key. Set ${variables.join(" or ")}.`);
-    }
-    const target = this.target(route, settings, learnt?.echoReasoning[route.model], learnt?.servedBy);
+    const sent = this.fitted(route, settings, request, learnt);
+    if (this.isObject(route.model, settings)) return this.#askObject(route.model, settings, sent, call);
+    this.#checkVariables(route.model);
+    const target = this.target(route, settings, learnt);
     // The SDK takes longer to load than a command that needs no model takes to run.
     const { streamReply } = await import("./openai.js");
-    return streamReply(target, request, call);
+    return streamReply(target, sent, call);
+  }
+
+  /** The change of endpoint settings that would get the request past this refusal, if there is one. */
+  remedy(
+    route: Route,
+    settings: Routing,
+    request: ModelRequest,
+    failure: ModelFailure,
+    learnt = NOTHING_LEARNT,
+  ): Remedy | undefined {
+    if (failure.details.reason === undefined) return undefined;
+    const habits = this.isObject(route.model, settings)
+      ? undefined
+      : this.target(route, settings, learnt).habits;
+    return remedyFor(failure, this.fitted(route, settings, request, learnt), habits);
+  }
+
+  /** `ask` for a call that no machine follows, which therefore adapts to refusals by itself. */
+  async askAdapting(
+    route: Route,
+    settings: Routing,
+    request: ModelRequest,
+    call: ModelCall & { onRemedy?(remedy: Remedy): void },
+    learnt = NOTHING_LEARNT,
+  ): Promise<ModelReply> {
+    const { onRemedy, ...plain } = call;
+    try {
+      return await this.ask(route, settings, request, plain, learnt);
+    } catch (error) {
+      const remedy = this.remedy(route, settings, request, classifyError(error, Date.now()), learnt);
+      if (!remedy) throw error;
+      onRemedy?.(remedy);
+      const adapted = { [route.model]: { ...learnt.adapted[route.model], ...remedy.settings } };
+      return this.askAdapting(route, settings, request, call, { ...learnt, adapted });
+    }
+  }
+
+  async #askObject(
+    name: string,
+    settings: Routing,
+    request: ModelRequest,
+    call: ModelCall,
+  ): Promise<ModelReply> {
+    const object = this.objects.find(name, settings.modelObjects);
+    if (!object) throw new RefoldError("model_missing", `This engine lacks the model object ${name}.`);
+    if ("reply" in object) return object.reply(request, call);
+    const { streamParts } = await import("./ai-sdk/stream.js");
+    return streamParts(object, this.options.endpoint, request, call);
+  }
+
+  #checkVariables(model: string): void {
+    const isSet = (name: string): boolean => Boolean(this.options.keys[name]);
+    const provider = this.providerOf(model);
+    const keys = this.#provider(model)?.keys ?? [];
+    if (keys.length > 0 && !keys.some(isSet))
+      throw new ModelFailure("auth", `The provider ${provider} has no key. Set ${keys.join(" or ")}.`);
+    const unset = this.variablesOf(model).filter((name) => !isSet(name));
+    const owner = provider === undefined ? "the endpoint" : `the provider ${provider}`;
+    if (unset.length > 0)
+      throw new ModelFailure("auth", `Set ${unset.join(" and ")}, for the headers or query of ${owner}.`);
+  }
+
+  #filledIn(templates: Record<string, string> = {}): Record<string, string> {
+    const fill = (text: string): string =>
+      text.replace(VARIABLE, (_, name: string) => this.options.keys[name] ?? "");
+    return Object.fromEntries(Object.entries(templates).map(([name, text]) => [name, fill(text)]));
   }
 
   #provider(model: string): Provider | undefined {

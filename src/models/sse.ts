@@ -77,6 +77,7 @@ export async function readChunks(
 function wholeReply(body: string, baseUrl: string): unknown {
   const json = parseJson(body);
   if (isRecord(json) && Array.isArray(json.choices) && json.choices.length > 0) return json;
+  if (isRecord(json) && Array.isArray(json.output)) return json;
   const { kind, message, details } = classifyResponse({ body });
   const hint = withAdvice(
     `The server answered with no reply: ${message}`,

@@ -13,7 +13,9 @@ export function objectInText(text: string): Record<string, unknown> | undefined 
 export function readArguments(raw: unknown): { arguments: Record<string, unknown>; broken?: string } {
   if (raw === undefined || raw === null || (typeof raw === "string" && raw.trim() === ""))
     return { arguments: {} };
-  const value = typeof raw === "string" ? parseJson(raw) : raw;
+  const decoded = typeof raw === "string" ? parseJson(raw) : raw;
+  // Some servers encode the arguments twice.
+  const value = typeof decoded === "string" ? parseJson(decoded) : decoded;
   if (isRecord(value)) return { arguments: value };
   return value === null
     ? { arguments: {} }

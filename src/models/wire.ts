@@ -1,8 +1,10 @@
+import type { Image } from "../events/agents.js";
 import type { ToolCall } from "../events/model.js";
 import type { ToolSpec } from "../events/shapes.js";
 import type { ModelRequest } from "../state/request.js";
 import type { Message } from "../state/views/transcript.js";
 import type { Habits } from "./endpoints.js";
+import { withImagesFromUser } from "./images.js";
 
 export interface WireTarget {
   /** The model's name at its provider. */
@@ -12,7 +14,13 @@ export interface WireTarget {
   wrote(model: string): boolean;
 }
 
-type Part = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
+/** Where a server put its reasoning, if not in `reasoning_content`: in a field `reasoning`, or in a part of the content. */
+export type ReasoningForm = "reasoning" | "thinking";
+
+type Part =
+  | { type: "text"; text: string }
+  | { type: "image_url"; image_url: { url: string } }
+  | { type: "thinking"; thinking: Part[] };
 
 interface WireMessage {
   role: string;
@@ -26,50 +34,74 @@ const BRIDGE: WireMessage = { role: "assistant", content: "I have the results." 
 /** Gemini refuses a turn whose first call has no signature, and takes this for calls that others made. */
 const UNSIGNED = { extra_content: { google: { thought_signature: "skip_thought_signature_validator" } } };
 
+const CACHE_CONTROL = { cache_control: { type: "ephemeral" } };
+
 /** The body of a chat completion request. It has no field that nobody asked for. */
 export function wireRequest(request: ModelRequest, target: WireTarget): Record<string, unknown> {
   const { habits } = target;
+  const form = request.messages
+    .map(
+      (message) =>
+        message.role === "assistant" && target.wrote(message.model) && message.opaque?.reasoningForm,
+    )
+    .findLast(Boolean) as ReasoningForm | undefined;
   const messages = withImagesFromUser(request.messages)
     .filter((message) => message.role !== "system" || message.content !== "")
-    .map((message) => wireMessage(message, target));
+    .map((message) => wireMessage(message, target, form));
+  const turns = habits.strictTurns ? alternating(messages) : messages;
+  const marked = habits.cacheControl ? cacheBreakpoints(request, turns) : [];
   return wellFormed({
     ...(request.thinking && { reasoning_effort: request.thinking }),
     ...request.streamParams,
     model: target.name,
-    messages: habits.strictTurns ? alternating(messages) : messages,
-    ...(request.tools.length > 0 && { tools: request.tools.map(wireTool) }),
+    messages: turns.map((turn) => (marked.includes(turn) ? withCacheControl(turn) : turn)),
+    ...(request.tools.length > 0 && {
+      tools: request.tools.map((tool) => ({ type: "function", function: functionOf(tool) })),
+    }),
     ...(habits.maxTokens !== undefined && { [habits.maxTokensField]: habits.maxTokens }),
     stream: true,
     ...(habits.includeUsage && { stream_options: { include_usage: true } }),
   });
 }
 
-/** Servers take no image in a tool result, so those of a reply's calls follow its last result as a user turn. */
-function withImagesFromUser(messages: Message[]): Message[] {
-  let waiting: Extract<Message, { role: "tool" }>[] = [];
-  return messages.flatMap((message, index): Message[] => {
-    if (message.role === "tool" && message.images?.length) waiting.push(message);
-    if (waiting.length === 0 || messages[index + 1]?.role === "tool") return [message];
-    const content = `The images in the results of ${waiting.map(({ callId }) => callId).join(", ")}:`;
-    const images = waiting.flatMap((result) => result.images ?? []);
-    waiting = [];
-    return [message, { role: "user", content, images }];
-  });
+/**
+ * Where a prompt cache should end: after the system message, where the last request ended, and where this one does.
+ * A request that none will extend gets no mark, since writing to the cache costs extra.
+ */
+export function cacheBreakpoints<Turn extends { role: string }>(
+  { purpose }: ModelRequest,
+  turns: Turn[],
+): Turn[] {
+  if (purpose !== "step" && purpose !== "analysis") return [];
+  const ends = [0, turns.findLastIndex(({ role }) => role === "assistant") - 1, turns.length - 1];
+  return turns.filter((_, index) => ends.includes(index));
+}
+
+function withCacheControl(message: WireMessage): WireMessage {
+  const parts = partsOf(message.content);
+  const last = parts.findLastIndex((part) => part.type === "text" && part.text !== "");
+  if (last < 0) return message;
+  return { ...message, content: parts.with(last, { ...(parts[last] as Part), ...CACHE_CONTROL }) };
+}
+
+export function dataUrl({ mediaType, base64 }: Image): string {
+  return `data:${mediaType};base64,${base64}`;
 }
 
 function partsOf(content: WireMessage["content"]): Part[] {
   return Array.isArray(content) ? content : [{ type: "text", text: content ?? "" }];
 }
 
-function wireMessage(message: Message, { habits, wrote }: WireTarget): WireMessage {
+function wireMessage(
+  message: Message,
+  { habits, wrote }: WireTarget,
+  form: ReasoningForm | undefined,
+): WireMessage {
   if (message.role === "tool")
     return { role: "tool", tool_call_id: message.callId, content: message.content };
   if (message.role === "user" && message.images?.length) {
     const images = message.images.map(
-      ({ mediaType, base64 }): Part => ({
-        type: "image_url",
-        image_url: { url: `data:${mediaType};base64,${base64}` },
-      }),
+      (image): Part => ({ type: "image_url", image_url: { url: dataUrl(image) } }),
     );
     return { role: "user", content: [...partsOf(message.content), ...images] };
   }
@@ -77,11 +109,13 @@ function wireMessage(message: Message, { habits, wrote }: WireTarget): WireMessa
 
   const own = wrote(message.model);
   const hasCalls = message.toolCalls.length > 0;
+  const { reasoning_details, extra_content } = (own && message.opaque) || {};
   return {
-    ...(own && message.opaque),
+    ...(reasoning_details !== undefined && { reasoning_details }),
+    ...(extra_content !== undefined && { extra_content }),
     role: "assistant",
     content: message.content === "" && hasCalls ? null : message.content,
-    ...(habits.echoReasoning && { reasoning_content: (own && message.reasoning) || "" }),
+    ...(habits.echoReasoning && echoed((own && message.reasoning) || "", message.content, form)),
     ...(hasCalls && {
       tool_calls: message.toolCalls.map((call, index) => ({
         ...(habits.signCalls && index === 0 && UNSIGNED),
@@ -91,22 +125,32 @@ function wireMessage(message: Message, { habits, wrote }: WireTarget): WireMessa
   };
 }
 
-/** One bad name or broken JSON in the history would fail every later request. */
+function echoed(reasoning: string, text: string, form: ReasoningForm | undefined): Partial<WireMessage> {
+  if (form !== "thinking") return { [form ?? "reasoning_content"]: reasoning };
+  if (reasoning === "") return {};
+  return { content: [{ type: "thinking", thinking: partsOf(reasoning) }, ...(text ? partsOf(text) : [])] };
+}
+
+/** One bad name in the history would fail every later request. */
+export function safeName(name: string): string {
+  return name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
+}
+
 function wireCall({ id, name, arguments: input, opaque }: ToolCall, own: boolean): Record<string, unknown> {
-  const safeName = name.replace(/[^\w-]/g, "_").slice(0, 64) || "unnamed";
   const call = {
     id,
     type: "function",
-    function: { name: safeName, arguments: JSON.stringify(wellFormed(input)) },
+    function: { name: safeName(name), arguments: JSON.stringify(wellFormed(input)) },
   };
   return { ...(own && opaque), ...call };
 }
 
-function wireTool({ name, description, parameters: { $schema: _dialect, ...schema } }: ToolSpec): unknown {
-  return {
-    type: "function",
-    function: { name, description, parameters: { type: "object", properties: {}, ...schema } },
-  };
+export function functionOf({
+  name,
+  description,
+  parameters: { $schema: _dialect, ...schema },
+}: ToolSpec): ToolSpec {
+  return { name, description, parameters: { type: "object", properties: {}, ...schema } };
 }
 
 function alternating(messages: WireMessage[]): WireMessage[] {
@@ -127,7 +171,7 @@ function alternating(messages: WireMessage[]): WireMessage[] {
 }
 
 /** The log keeps half an emoji as it is. Servers refuse it. */
-function wellFormed<T>(value: T): T {
+export function wellFormed<T>(value: T): T {
   if (typeof value === "string") return value.toWellFormed() as T;
   if (Array.isArray(value)) return value.map(wellFormed) as T;
   if (typeof value !== "object" || value === null) return value;

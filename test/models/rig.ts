@@ -62,10 +62,13 @@ export const raw =
  */
 export async function rig(script, options = {}, clock = fastClock()) {
   const askedAt = [];
-  const server = await modelServer((asked) => {
-    askedAt.push(clock.now());
-    return script(asked);
-  });
+  const server = await modelServer(
+    (asked) => {
+      askedAt.push(clock.now());
+      return script(asked);
+    },
+    { alsoAccepts: ["reasoning_effort"] },
+  );
   const ran = [];
   const note = defineTool({
     name: "note",

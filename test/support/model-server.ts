@@ -2,6 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { MESSAGES } from "./messages-api.js";
+import { RESPONSES } from "./responses-api.js";
 import { objectionTo } from "./strict.js";
 
 export const sse = (chunk) => `data: ${JSON.stringify(chunk)}\n\n`;
@@ -11,13 +13,21 @@ export const delta = (part, finish_reason = null) => ({
 
 const PURPOSE_OF_TOOL = { select_skills: "select", report_analysis: "analysis", write_skill: "evolution" };
 
-function purposeOf({ tools = [], messages }) {
-  const structured = tools.map((tool) => PURPOSE_OF_TOOL[tool.function.name]).find(Boolean);
-  return structured ?? (messages[0].content.startsWith("An agent's earlier steps") ? "summary" : "step");
+function purposeOf({ tools = [], system, messages, input }) {
+  const structured = tools.map((tool) => PURPOSE_OF_TOOL[(tool.function ?? tool).name]).find(Boolean);
+  const first = system ?? (messages ?? input)[0].content;
+  return (
+    structured ?? ((first[0]?.text ?? first).startsWith("An agent's earlier steps") ? "summary" : "step")
+  );
 }
 
 /** A reply in small pieces, with the same call id in every turn, as real servers send it. */
-function chunksOf({ text = "", toolCalls = [], usage = { prompt_tokens: 100, completion_tokens: 10 } }) {
+function chunksOf({
+  text = "",
+  reasoning = "",
+  toolCalls = [],
+  usage = { prompt_tokens: 100, completion_tokens: 10 },
+}) {
   const pieces = (whole) => whole.match(/.{1,12}/gsu) ?? [];
   const fragments = toolCalls.flatMap(({ name, arguments: input }, index) => [
     { index, id: `call_${index}`, type: "function", function: { name, arguments: "" } },
@@ -27,6 +37,7 @@ function chunksOf({ text = "", toolCalls = [], usage = { prompt_tokens: 100, com
     })),
   ]);
   return [
+    ...pieces(reasoning).map((piece) => delta({ reasoning_content: piece })),
     ...pieces(text).map((content) => delta({ content })),
     ...fragments.map((fragment) => delta({ tool_calls: [fragment] })),
     delta({}, toolCalls.length > 0 ? "tool_calls" : "stop"),
@@ -34,10 +45,19 @@ function chunksOf({ text = "", toolCalls = [], usage = { prompt_tokens: 100, com
   ];
 }
 
+const CHAT = {
+  objectionTo,
+  stepOf: ({ messages }) => messages.filter((message) => message.role === "assistant").length,
+  chunksOf,
+  streamOf: (chunks) => `${chunks.map(sse).join("")}data: [DONE]\n\n`,
+};
+const APIS = { completions: CHAT, responses: RESPONSES, messages: MESSAGES };
+
 /**
- * An OpenAI-compatible server on loopback that refuses what strict servers refuse. The script gets
+ * A server on loopback for chat completions, the Responses API and Anthropic's Messages, which refuses what strict
+ * servers refuse. The script gets
  * `{ body, messages, purpose, step, count, headers, url, response }`, and returns one of
- * `{ text, toolCalls, usage }`, `{ chunks }`, `{ status, headers, body }`, or nothing if it writes the response itself.
+ * `{ text, toolCalls, reasoning, usage }`, `{ chunks }`, `{ status, headers, body }`, or nothing if it writes the response itself.
  */
 export async function startModelServer(script, options = {}) {
   const requests = [];
@@ -45,13 +65,14 @@ export async function startModelServer(script, options = {}) {
   const server = createServer(async (request, response) => {
     const body = await json(request).catch(() => undefined);
     if (!body) return response.destroy();
-    const objection = body.messages && objectionTo(body, options);
+    const api = APIS[request.url.split("?")[0].split("/").at(-1)];
+    const objection = api?.objectionTo(body, options);
     if (objection) refusals.push(objection);
     const asked = {
       body,
       messages: body.messages,
-      purpose: body.messages ? purposeOf(body) : "embedding",
-      step: body.messages?.filter((message) => message.role === "assistant").length,
+      purpose: api ? purposeOf(body) : "embedding",
+      step: api?.stepOf(body),
       count: requests.length,
       headers: request.headers,
       url: request.url,
@@ -65,7 +86,7 @@ export async function startModelServer(script, options = {}) {
       response.end(typeof reply.body === "string" ? reply.body : JSON.stringify(reply.body ?? {}));
     } else if (reply) {
       response.writeHead(200, { "content-type": "text/event-stream" });
-      response.end(`${(reply.chunks ?? chunksOf(reply)).map(sse).join("")}data: [DONE]\n\n`);
+      response.end(api.streamOf(reply.chunks ?? api.chunksOf(reply, asked)));
     }
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

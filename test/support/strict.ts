@@ -1,4 +1,4 @@
-const NAME = /^[A-Za-z0-9_-]{1,64}$/;
+export const NAME = /^[A-Za-z0-9_-]{1,64}$/;
 const FIELDS = [
   "model",
   "messages",
@@ -13,17 +13,18 @@ const MESSAGE_FIELDS = [
   "content",
   "tool_calls",
   "tool_call_id",
+  "reasoning",
   "reasoning_content",
   "reasoning_details",
   "extra_content",
 ];
 
-function isWellFormed(value) {
+export function isWellFormed(value) {
   if (typeof value === "string") return value.isWellFormed();
   return typeof value !== "object" || value === null || Object.values(value).every(isWellFormed);
 }
 
-function isJsonObject(text) {
+export function isJsonObject(text) {
   try {
     return JSON.parse(text).constructor === Object;
   } catch {

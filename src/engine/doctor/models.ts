@@ -47,7 +47,7 @@ async function ask(runtime: Runtime, route: Route): Promise<ModelCheck> {
   const signal = AbortSignal.timeout(WAIT_SECONDS * 1000);
   let error: ModelCheck["error"] = null;
   try {
-    await runtime.router.ask(route, settingsOf(runtime, route), REQUEST, { signal, onText() {} });
+    await runtime.router.askAdapting(route, settingsOf(runtime, route), REQUEST, { signal, onText() {} });
   } catch (thrown) {
     const code = thrown instanceof ModelFailure ? thrown.kind : "not_configured";
     error = signal.aborted

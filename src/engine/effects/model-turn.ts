@@ -10,8 +10,9 @@ import { requestDigest, requestOf } from "../../state/request.js";
 import type { Failure } from "../../state/views/turn.js";
 import { noteFailure, noteSuccess, readCooling } from "../models/cooling.js";
 import { recordOfFailure } from "../models/failures.js";
-import { recordOfReply } from "../models/replies.js";
-import { firstRoute, modelsOf, nextRound, restartRoute } from "../models/routes.js";
+import { checkObjects } from "../models/objects.js";
+import { cutPromptWarning, recordOfReply } from "../models/replies.js";
+import { firstRoute, nextRound, restartRoute } from "../models/routes.js";
 import type { Work } from "./effect.js";
 
 // A switch or a cancel can land at any await. So each effect waits first, looks at the signal, and
@@ -23,7 +24,7 @@ export function request({ journal, signal }: Work, { model, key }: Route, newRou
 }
 
 export function coolingKeys({ runtime, journal }: Work): Promise<Cooling> {
-  return readCooling(runtime, modelsOf(journal.state));
+  return readCooling(runtime, journal.state);
 }
 
 function lastFailure({ turn }: RunState): Failure {
@@ -36,6 +37,8 @@ export async function askModel(work: Work): Promise<void> {
   const route = state.turn.route as Route;
   await journal.commit();
   signal.throwIfAborted();
+  // Another process may have switched the run to an object of its own.
+  if (!state.run.outcome) checkObjects(runtime, state.run.settings, state.run.id);
 
   const onText = (delta: string): void => {
     try {
@@ -63,7 +66,9 @@ export async function askModel(work: Work): Promise<void> {
     return journal.record("model.failed", recordOfFailure(runtime, journal.state, failure, cooling));
   }
   signal.throwIfAborted();
-  journal.record("model.replied", replied);
+  const warning = cutPromptWarning(state, replied);
+  journal.record("model.replied", warning ? { ...replied, promptCut: true } : replied);
+  if (warning) journal.record("warning.raised", { message: warning });
   await noteSuccess(runtime, route, state);
 }
 

@@ -1,7 +1,8 @@
 import { sleepUntil, unlessAborted } from "../../clock.js";
 import type { EventData } from "../../events/index.js";
-import type { FailureKind, Route } from "../../events/model.js";
+import type { Adaptation, FailureKind, Route } from "../../events/model.js";
 import type { Purpose, ToolSpec } from "../../events/shapes.js";
+import type { Remedy } from "../../models/adapt.js";
 import { classifyError } from "../../models/classify.js";
 import { ModelFailure } from "../../models/model.js";
 import { objectInText } from "../../models/structured.js";
@@ -60,17 +61,23 @@ export async function consult(work: Work, question: Question): Promise<Consulted
     { role: "system", content: runtime.secrets.redact(system) },
     { role: "user", content: runtime.secrets.redact(user) },
   ];
-  const request = { purpose, step, messages, tools: tool ? [tool] : [] };
+  const { thinking } = run.settings;
+  const request = { purpose, step, messages, tools: tool ? [tool] : [], ...(thinking && { thinking }) };
   await journal.commit();
 
   let setbacks = stillBinding(turn.setbacks, runtime.clock.now());
   let consulted: EventData<"model.consulted">;
+  let remedies: Remedy[];
   while (true) {
-    const route = firstRoute(runtime, journal.state, await readCooling(runtime, models), {
+    const route = firstRoute(runtime, journal.state, await readCooling(runtime, journal.state, models), {
       models,
       setbacks,
     });
-    const outcome = await ask(work, route, request);
+    remedies = [];
+    let outcome = await ask(work, route, request, remedies);
+    // The level was chosen for the run's own models, and another may not reason at all.
+    if (thinking && !usual.has(route.model) && outcome instanceof ModelFailure && outcome.kind === "format")
+      outcome = await ask(work, route, { ...request, thinking: undefined }, remedies);
     if (!(outcome instanceof ModelFailure)) {
       const { text, calls, usage, cut } = outcome;
       const error = cut ? "The reply hit its length limit." : undefined;
@@ -84,23 +91,36 @@ export async function consult(work: Work, question: Question): Promise<Consulted
   }
 
   signal.throwIfAborted();
-  journal.record("model.consulted", consulted);
+  for (const { notice } of remedies)
+    journal.record("warning.raised", { message: `${consulted.model}: ${notice}` });
+  journal.record("model.consulted", {
+    ...consulted,
+    adapted: remedies.length > 0 ? adaptationOf(remedies) : undefined,
+  });
   if (!tool || consulted.error !== undefined) return consulted;
   const made = consulted.calls.find((call) => call.name === tool.name);
   return { ...consulted, value: made?.arguments ?? objectInText(consulted.text) };
 }
 
-/** One route's reply or last failure. Nothing logs these waits, so they are few and short. */
+function adaptationOf(remedies: Remedy[]): Adaptation {
+  return Object.assign({}, ...remedies.map(({ settings }) => settings));
+}
+
+/** One route's reply or last failure. It adds to `remedies`. Nothing logs these waits, so they are few and short. */
 async function ask(
   { runtime, journal, signal }: Work,
   route: Route,
   request: ModelRequest,
+  remedies: Remedy[],
 ): Promise<Checked | ModelFailure> {
   const { clock, router, cooldowns } = runtime;
-  const { settings } = journal.state.run;
+  const { turn, run } = journal.state;
+  const { settings } = run;
   for (let attempt = 1; ; attempt++) {
     signal.throwIfAborted();
-    const asked = router.ask(route, settings, request, { signal, onText: () => {} });
+    const adapted = { [route.model]: { ...turn.adapted[route.model], ...adaptationOf(remedies) } };
+    const call = { signal, onText: () => {}, onRemedy: (remedy: Remedy) => remedies.push(remedy) };
+    const asked = router.askAdapting(route, settings, request, call, { ...turn, adapted });
     const outcome = await unlessAborted(asked, signal)
       .then(checkReply)
       .catch((error) => classifyError(error, clock.now()));

@@ -9,12 +9,16 @@ import { modelsOf, routesOf } from "./routes.js";
 const COOLING_KINDS: FailureKind[] = ["rate_limit", "auth", "billing"];
 
 /** With one key for every model there is no choice to make, and the hot path skips the store. */
-function hasChoice(runtime: Runtime, models: string[]): boolean {
-  return new Set(routesOf(runtime, models).map((route) => route.key)).size > 1;
+function hasChoice(runtime: Runtime, state: RunState, models: string[]): boolean {
+  return new Set(routesOf(runtime, state, models).map((route) => route.key)).size > 1;
 }
 
-export async function readCooling(runtime: Runtime, models: string[]): Promise<Cooling> {
-  return hasChoice(runtime, models) ? runtime.cooldowns.read() : {};
+export async function readCooling(
+  runtime: Runtime,
+  state: RunState,
+  models = modelsOf(state),
+): Promise<Cooling> {
+  return hasChoice(runtime, state, models) ? runtime.cooldowns.read() : {};
 }
 
 export async function noteFailure(
@@ -30,6 +34,6 @@ export async function noteFailure(
 export async function noteSuccess(runtime: Runtime, { key }: Route, before: RunState): Promise<void> {
   if (!key) return;
   const { failures, hasHadReply } = before.turn;
-  if (failures.length > 0 || !hasHadReply || hasChoice(runtime, modelsOf(before)))
+  if (failures.length > 0 || !hasHadReply || hasChoice(runtime, before, modelsOf(before)))
     await runtime.cooldowns.recover(key, runtime.clock.now());
 }

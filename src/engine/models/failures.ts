@@ -3,7 +3,7 @@ import type { Cooling } from "../../models/cooldowns.js";
 import { type ModelFailure, withAdvice } from "../../models/model.js";
 import { DEFAULT_KEY } from "../../models/router.js";
 import type { RunState } from "../../state/fold.js";
-import { messagesToDrop } from "../../state/request.js";
+import { messagesToDrop, requestOf } from "../../state/request.js";
 import { sameRoute, withSetback } from "../../state/views/setbacks.js";
 import type { Failure } from "../../state/views/turn.js";
 import type { Runtime } from "../runtime.js";
@@ -25,37 +25,49 @@ export function backoffMs({ clock }: Runtime, failures: number): number {
 export function recordOfFailure(
   runtime: Runtime,
   state: RunState,
-  { kind, message, details }: ModelFailure,
+  thrown: ModelFailure,
   cooling: Cooling,
 ): Failure {
-  const { aboutReasoning, ...facts } = details;
+  const { kind, message, details } = thrown;
+  const { aboutReasoning, reason: _reason, ...facts } = details;
   const { retryAfterMs = 0 } = facts;
   const route = state.turn.route as Route;
   const earlier = state.turn.failures.filter((failure) => sameRoute(failure, route)).length;
+  const remedy = runtime.router.remedy(route, state.run.settings, requestOf(state), thrown, state.turn);
   const failure: Failure = {
     ...route,
     kind,
-    message: kind === "auth" ? withKeyAdvice(runtime, route, message) : message,
+    message: kind === "auth" ? withKeyAdvice(runtime, state, route, thrown) : message,
     ...facts,
     retryAt: runtime.clock.now() + Math.max(retryAfterMs, backoffMs(runtime, earlier)),
     longWait:
       retryAfterMs > (state.run.outcome ? LONGEST_WAIT_AFTER_OUTCOME_MS : LONGEST_WAIT_MS) || undefined,
-    echoReasoning: aboutReasoning ? otherEcho(runtime, state, route) : undefined,
+    echoReasoning: aboutReasoning && !remedy ? otherEcho(runtime, state, route) : undefined,
     irreducible: (kind === "overflow" && messagesToDrop(state.transcript) === 0) || undefined,
+    ...(remedy && { kind: "format", adapted: remedy.settings, message: withAdvice(message, remedy.notice) }),
   };
   return { ...failure, ...waysOn(runtime, state, failure, cooling) };
 }
 
-function withKeyAdvice({ router }: Runtime, { model, key }: Route, message: string): string {
-  if (key) return withAdvice(message, `Check ${key}.`);
-  return router.usesDefaultEndpoint(model)
+function withKeyAdvice(
+  { router }: Runtime,
+  { run: { settings } }: RunState,
+  { model, key }: Route,
+  { message, details }: ModelFailure,
+): string {
+  if (router.isObject(model, settings)) return message;
+  // Without a status, the message may be refold's own, which names the variables that are unset.
+  const variables = [key ?? [], details.status ? router.variablesOf(model) : []].flat();
+  if (variables.length > 0) return withAdvice(message, `Check ${variables.join(" and ")}.`);
+  return router.usesDefaultEndpoint(model) && router.variablesOf(model).length === 0
     ? withAdvice(message, `No key was sent. Set ${DEFAULT_KEY}.`)
     : message;
 }
 
 /** The echo is switched once for each model. A model object builds its own requests, so it has none. */
 function otherEcho({ router }: Runtime, { turn, run }: RunState, route: Route): boolean | undefined {
-  if (router.isObject(route.model) || turn.echoReasoning[route.model] !== undefined) return undefined;
+  if (router.isObject(route.model, run.settings) || turn.adapted[route.model]?.echoReasoning !== undefined)
+    return undefined;
   return !router.target(route, run.settings).habits.echoReasoning;
 }
 

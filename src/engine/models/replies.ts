@@ -7,7 +7,11 @@ import { jsonObject, tokens } from "../../events/shapes.js";
 import { LIMITS } from "../../limits.js";
 import { ModelFailure, type ModelReply } from "../../models/model.js";
 import { objectInText, readArguments } from "../../models/structured.js";
+import { toolCalledInText } from "../../models/text-calls.js";
+import { unreadLength } from "../../models/usage.js";
 import { claimsCompletion, isBlank } from "../../state/answer.js";
+import type { RunState } from "../../state/fold.js";
+import { requestOf } from "../../state/request.js";
 import { callId } from "../../state/views/calls.js";
 import type { Work } from "../effects/effect.js";
 import { CUT_OFF_FEEDBACK } from "../prompts/step.js";
@@ -64,6 +68,7 @@ export async function recordOfReply(work: Work, reply: ModelReply): Promise<Even
     throw new ModelFailure("empty", "The reply was empty.", { usage, reasoning });
 
   const { finishTool } = state.phase;
+  if (checked.calls.length === 0) refuseCallInText(state, checked);
   const made =
     checked.calls.length === 0 && finishTool && !cut
       ? await finishInText(work, finishTool, text)
@@ -74,6 +79,36 @@ export async function recordOfReply(work: Work, reply: ModelReply): Promise<Even
     : claimsCompletion(text) ||
       (state.run.settings.completion === "reply" && calls.length === 0 && !isBlank(checked));
   return { model, ...checked, calls, final: (final && !cut) || undefined };
+}
+
+/** A call in the text was never parsed or validated by the server, so it must not run, nor pass for an answer. */
+function refuseCallInText({ transcript, phase }: RunState, { text, usage, reasoning }: Checked): void {
+  const tools = transcript.tools.map(({ name }) => name).filter((name) => name !== phase.finishTool);
+  const tool = toolCalledInText(text, tools);
+  if (tool === undefined) return;
+  throw new ModelFailure(
+    "format",
+    `The model's call of ${tool} arrived as text, and was not run. The server's tool parser or chat template is missing: ` +
+      "start llama.cpp with --jinja, or vLLM with --enable-auto-tool-choice and --tool-call-parser.",
+    {
+      feedback: `Your call of ${tool} came as text, so it was not run. Make it as a tool call.`,
+      usage,
+      reasoning,
+    },
+  );
+}
+
+/** The warning for a server that has dropped part of the request in silence. A run gets it once. */
+export function cutPromptWarning(
+  state: RunState,
+  { model, usage }: EventData<"model.replied">,
+): string | undefined {
+  const chars = usage && !state.turn.hasCutPrompt && unreadLength(requestOf(state), usage.inputTokens);
+  if (!chars) return undefined;
+  return (
+    `The server of ${model} counted ${usage.inputTokens} tokens in a request of ${chars} characters, so it has ` +
+    "probably cut the prompt. Raise its context size (for Ollama, OLLAMA_CONTEXT_LENGTH), or set contextBudget below that size."
+  );
 }
 
 /** The JSON that the finish tool takes counts as a call of it, if it stands in the text instead. */

@@ -17,8 +17,8 @@ export function modelsOf({ phase, run: { settings } }: RunState): string[] {
   return [...new Set([phase.model ?? settings.model, ...settings.fallback])];
 }
 
-export function routesOf({ router }: Runtime, models: string[]): Route[] {
-  return models.flatMap((model) => router.routesOf(model));
+export function routesOf({ router }: Runtime, { run }: RunState, models: string[]): Route[] {
+  return models.flatMap((model) => router.routesOf(model, run.settings));
 }
 
 function untried(routes: Route[], setbacks: readonly Setback[]): Route[] {
@@ -32,7 +32,7 @@ export function openRoutes(runtime: Runtime, state: RunState, choice: Choice = {
   const { models = modelsOf(state), setbacks = state.turn.setbacks } = choice;
   const now = runtime.clock.now();
   const barred = setbacks.filter(({ told, retryAt }) => told && retryAt > now);
-  return untried(routesOf(runtime, models), setbacks).filter(
+  return untried(routesOf(runtime, state, models), setbacks).filter(
     (route) => !barred.some((setback) => sameRoute(setback, route)),
   );
 }
@@ -42,7 +42,7 @@ export function firstRoute(runtime: Runtime, state: RunState, cooling: Cooling, 
   const { models = modelsOf(state), preferredKey = state.turn.route?.key ?? state.ties.preferredKey } =
     choice;
   const open = openRoutes(runtime, state, choice);
-  const routes = open.length > 0 ? open : routesOf(runtime, models);
+  const routes = open.length > 0 ? open : routesOf(runtime, state, models);
   const now = runtime.clock.now();
   const coolsUntil = ({ key = "" }: Route): number => cooling[key]?.until ?? 0;
   const ready = routes.filter((route) => coolsUntil(route) <= now);
@@ -68,7 +68,7 @@ export function nextRound(
   before: readonly Setback[] = state.turn.setbacks,
 ): { setbacks: Setback[]; at?: number } {
   const setbacks = newRound(before);
-  const routes = untried(routesOf(runtime, modelsOf(state)), setbacks);
+  const routes = untried(routesOf(runtime, state, modelsOf(state)), setbacks);
   const times = setbacks
     .filter((setback) => setback.mayPass && routes.some((route) => sameRoute(route, setback)))
     .map((setback) => setback.retryAt);

@@ -1,5 +1,6 @@
 import { RefoldError } from "../../errors.js";
 import type { Route } from "../../events/model.js";
+import { responsesRequest } from "../../models/responses/request.js";
 import { wireRequest } from "../../models/wire.js";
 import { noSuchEvent } from "../../state/replay.js";
 import { requestOf } from "../../state/request.js";
@@ -26,12 +27,11 @@ export async function sentRequest({ store, router }: Runtime, id: string, at?: n
   const { state } = await loadRun(store, id, seq);
   const route = state.turn.route as Route;
   const { settings } = state.run;
+  const request = router.fitted(route, settings, requestOf(state), state.turn);
   const overHttp =
-    router.providerOf(route.model) !== undefined ||
-    (settings.endpoint && router.usesDefaultEndpoint(route.model));
-  if (!overHttp) return { model: route.model, ...requestOf(state) };
-  return wireRequest(
-    requestOf(state),
-    router.target(route, settings, state.turn.echoReasoning[route.model], state.turn.servedBy),
-  );
+    router.providerOf(route.model, settings) !== undefined ||
+    (settings.endpoint && router.usesDefaultEndpoint(route.model, settings));
+  if (!overHttp) return { model: route.model, ...request };
+  const target = router.target(route, settings, state.turn);
+  return (target.habits.api === "responses" ? responsesRequest : wireRequest)(request, target);
 }

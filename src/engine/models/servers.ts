@@ -34,12 +34,12 @@ export function expectServer(
     (name): name is string => name !== undefined && name !== settings.harness,
   );
   const providers = [
-    ...new Set([...settings.providers, ...models.flatMap((name) => router.providerOf(name) ?? [])]),
+    ...new Set([...settings.providers, ...models.flatMap((name) => router.providerOf(name, settings) ?? [])]),
   ];
   if (models.length === 0) return { providers };
   if (pinnedUrl !== undefined) return { providers, endpoint: { url: pinnedUrl, pinned: true } };
   const served = models.find(
-    (name) => router.usesDefaultEndpoint(name) && !providers.includes(name.split("/")[0] ?? ""),
+    (name) => router.usesDefaultEndpoint(name, settings) && !providers.includes(name.split("/")[0] ?? ""),
   );
   if (served === undefined || endpoint?.pinned) return { providers };
 

@@ -1,5 +1,5 @@
 import type { EventData } from "../../events/index.js";
-import type { Route } from "../../events/model.js";
+import type { Adaptation, Route } from "../../events/model.js";
 import type { RunState } from "../fold.js";
 import { type Copy, type Projection, projection } from "../projection.js";
 import { newRound, type Setback, sameRoute, stillBinding, withSetback } from "./setbacks.js";
@@ -16,8 +16,10 @@ export interface TurnView {
   hasHadReply: boolean;
   /** The model that last worked on the task. */
   repliedModel: string | null;
-  /** What endpoints have taught the run about sending reasoning back, by model. */
-  echoReasoning: Record<string, boolean>;
+  /** The endpoint settings that refusals have changed, by model. */
+  adapted: Record<string, Adaptation & { echoReasoning?: boolean }>;
+  /** The user has been warned that a server cuts the prompt. */
+  hasCutPrompt: boolean;
   /** The default server's URL when each model last replied, since a resume can move a run to another. */
   servedBy: Record<string, string>;
 }
@@ -30,13 +32,18 @@ const initial: TurnView = {
   setbacks: [],
   hasHadReply: false,
   repliedModel: null,
-  echoReasoning: {},
+  adapted: {},
+  hasCutPrompt: false,
   servedBy: {},
 };
 
 function startOver(view: Copy<TurnView>, { at }: { at: number }, { turn }: RunState): void {
   if (turn.failures.length > 0) view.failures = [];
   if (turn.setbacks.length > 0) view.setbacks = stillBinding(turn.setbacks, at);
+}
+
+function adapt(view: Copy<TurnView>, model: string, changes: TurnView["adapted"][string] | undefined): void {
+  if (changes) view.adapted = { ...view.adapted, [model]: { ...view.adapted[model], ...changes } };
 }
 
 export const turn: Projection<TurnView> = projection(initial, {
@@ -50,13 +57,19 @@ export const turn: Projection<TurnView> = projection(initial, {
   "model.failed": (view, { data }, before) => {
     view.failures = [...before.turn.failures, { ...data, reasoning: undefined }].slice(-KEPT_FAILURES);
     view.setbacks = withSetback(before.turn.setbacks, data);
-    if (data.echoReasoning !== undefined) view.echoReasoning[data.model] = data.echoReasoning;
+    adapt(
+      view,
+      data.model,
+      data.echoReasoning === undefined ? data.adapted : { echoReasoning: data.echoReasoning },
+    );
   },
+  "model.consulted": (view, { data }) => adapt(view, data.model, data.adapted),
   "model.replied": (view, event, before) => {
     const { model } = event.data;
     const { outcome, settings } = before.run;
     const { route, setbacks } = before.turn;
     view.hasHadReply = true;
+    if (event.data.promptCut) view.hasCutPrompt = true;
     if (!outcome) view.repliedModel = model;
     if (settings.endpoint) view.servedBy = { ...view.servedBy, [model]: settings.endpoint.url };
     startOver(view, event, before);
@@ -65,6 +78,7 @@ export const turn: Projection<TurnView> = projection(initial, {
   // What one server asked for does not bind another, and a user's choice overrules it.
   "settings.changed": (view, { data: { changes } }, { turn, run }) => {
     const hasMoved = changes.endpoint && changes.endpoint.url !== run.settings.endpoint?.url;
+    if (hasMoved) view.adapted = {};
     if (hasMoved || changes.model !== undefined)
       view.setbacks = hasMoved ? [] : turn.setbacks.filter(({ model }) => model !== changes.model);
   },
@@ -73,7 +87,11 @@ export const turn: Projection<TurnView> = projection(initial, {
     view.setbacks = view.setbacks.filter(({ model }) => model !== event.data.model);
   },
   "run.resumed": startOver,
-  "run.forked": startOver,
+  "run.forked": (view, event, before) => {
+    const { endpoint } = event.data.changes;
+    if (endpoint && endpoint.url !== before.run.settings.endpoint?.url) view.adapted = {};
+    startOver(view, event, before);
+  },
   "turn.abandoned": startOver,
   "phase.started": startOver,
 });

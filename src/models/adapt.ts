@@ -1,0 +1,55 @@
+import type { Adaptation, FailureKind } from "../events/model.js";
+import type { ModelRequest } from "../state/request.js";
+import type { Habits } from "./endpoints.js";
+import { countImages } from "./images.js";
+import type { ModelFailure } from "./model.js";
+
+export interface Remedy {
+  settings: Adaptation;
+  /** What changes, for the log. */
+  notice: string;
+}
+
+/** Servers refuse what they do not support with a 400, a 404 or a 500. */
+const REFUSALS: FailureKind[] = ["format", "model_not_found", "server"];
+
+const POINTS_TO_RESPONSES = /\/responses\b|\bresponses (api|endpoint)/i;
+const ABOUT_ENCRYPTION = /encrypted[_ ]content/i;
+const ABOUT_IMAGES = /image|picture|\bvision\b|multi-?modal|content\W* must be a string/i;
+const TOO_MANY = /too many|at most|up to|more than|number of|max(imum)?( of)? \d+ (image|picture)/i;
+
+/**
+ * The endpoint setting that a refusal asks for, if any. Each can move one way only, so a turn cannot adapt for
+ * ever. `habits` is missing for a model object, which builds its own requests.
+ */
+export function remedyFor(
+  { kind, details }: ModelFailure,
+  sent: ModelRequest,
+  habits: Habits | undefined,
+): Remedy | undefined {
+  if (!REFUSALS.includes(kind) || details.feedback !== undefined) return undefined;
+  const { reason } = details;
+  if (reason === undefined) return undefined;
+  if (habits?.api === "chat" && POINTS_TO_RESPONSES.test(reason)) {
+    const notice =
+      'The run switches to the Responses API for this model. Set "api": "responses" to start there.';
+    return { settings: { api: "responses" }, notice };
+  }
+  if (habits?.api === "responses" && habits.encryptedReasoning && ABOUT_ENCRYPTION.test(reason)) {
+    const notice = "The run goes on without encrypted reasoning for this model.";
+    return { settings: { encryptedReasoning: false }, notice };
+  }
+  return ABOUT_IMAGES.test(reason) ? fewerImages(reason, sent) : undefined;
+}
+
+function fewerImages(reason: string, { messages }: ModelRequest): Remedy | undefined {
+  const fromTools = countImages(messages, "tool");
+  if (fromTools === 0) return undefined;
+  const sent = fromTools + countImages(messages, "user");
+  // A number inside a path, such as messages.3.content or messages[3], is no limit.
+  const named = (reason.match(/(?<![\w.[])\d+(?![\w\]]|\.\w)/g) ?? []).map(Number).filter((n) => n < sent);
+  const allowed = named.length > 0 ? Math.max(...named) : Math.floor(sent / 2);
+  const maxImages = TOO_MANY.test(reason) ? allowed : 0;
+  const which = maxImages === 0 ? "the images in tool results" : `all but the latest ${maxImages} images`;
+  return { settings: { maxImages }, notice: `This model gets a note in place of ${which}.` };
+}

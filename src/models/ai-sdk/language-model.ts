@@ -1,0 +1,30 @@
+import { isRecord } from "../../text.js";
+
+/**
+ * A language model of the AI SDK, such as `anthropic("claude-sonnet-4-5")`. It is known by its shape, so refold
+ * does not depend on the AI SDK.
+ */
+export interface AiSdkModel {
+  readonly specificationVersion: "v2" | "v3" | "v4";
+  readonly provider: string;
+  readonly modelId: string;
+  doStream(options: never): PromiseLike<{ stream: unknown }>;
+}
+
+export const SPECIFICATIONS = ["v2", "v3", "v4"];
+
+/** True of any version, so that one outside `SPECIFICATIONS` can be refused by name. */
+export function isAiSdkModel(value: unknown): value is AiSdkModel {
+  return (
+    isRecord(value) && typeof value.specificationVersion === "string" && typeof value.doStream === "function"
+  );
+}
+
+/** `anthropic` for the provider `anthropic.messages`. */
+export function vendorOf({ provider }: AiSdkModel): string {
+  return provider.split(".")[0] as string;
+}
+
+export function isClaude({ provider, modelId }: AiSdkModel): boolean {
+  return /claude|anthropic/i.test(`${provider} ${modelId}`);
+}

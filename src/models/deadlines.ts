@@ -1,0 +1,58 @@
+import type { Habits } from "./endpoints.js";
+import { ModelFailure } from "./model.js";
+
+/** What a chunk shows of the reply. A model may be silent for long while it is `thinking`. */
+export type Progress = "none" | "thinking" | "writing" | "finished";
+
+/** Usage comes after the finish reason, and some servers then never close. */
+const AFTER_FINISH_SECONDS = 2;
+
+/** The deadlines of one attempt. `signal` aborts with a `timeout` failure at each, and with the caller's signal. */
+export class Deadlines {
+  readonly #stop = new AbortController();
+  readonly #total: NodeJS.Timeout;
+  #quiet: NodeJS.Timeout;
+  readonly #abort = (): void => this.#stop.abort(this.caller.reason);
+
+  constructor(
+    private readonly limits: Pick<Habits, "firstChunkTimeout" | "idleTimeout" | "totalTimeout">,
+    private readonly caller: AbortSignal,
+  ) {
+    caller.throwIfAborted();
+    caller.addEventListener("abort", this.#abort);
+    this.#total = this.#giveUpAfter(limits.totalTimeout, "The reply took more than");
+    this.#quiet = this.#giveUpAfter(limits.firstChunkTimeout, "The reply did not begin within");
+  }
+
+  get signal(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  note(progress: Progress): void {
+    if (progress === "none") return;
+    clearTimeout(this.#quiet);
+    const { firstChunkTimeout, idleTimeout } = this.limits;
+    this.#quiet =
+      progress === "finished"
+        ? setTimeout(() => this.#stop.abort(), AFTER_FINISH_SECONDS * 1000)
+        : this.#giveUpAfter(
+            progress === "thinking" ? firstChunkTimeout : idleTimeout,
+            "The reply stalled for",
+          );
+  }
+
+  /** Ends the attempt, and so its connection. */
+  close(): void {
+    clearTimeout(this.#total);
+    clearTimeout(this.#quiet);
+    this.caller.removeEventListener("abort", this.#abort);
+    this.#stop.abort();
+  }
+
+  #giveUpAfter(seconds: number, what: string): NodeJS.Timeout {
+    return setTimeout(
+      () => this.#stop.abort(new ModelFailure("timeout", `${what} ${seconds} s.`)),
+      Math.min(seconds * 1000, 2 ** 31 - 1),
+    );
+  }
+}
