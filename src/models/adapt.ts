@@ -10,12 +10,13 @@ export interface Remedy {
   notice: string;
 }
 
-/** Servers refuse what they do not support with a 400, a 404 or a 500. */
-const REFUSALS: FailureKind[] = ["format", "model_not_found", "server"];
+/** Some servers refuse with a 404 or a 500 what they do not support. Other failures of those kinds ask for no change. */
+const ODD_REFUSALS: FailureKind[] = ["model_not_found", "server"];
+const UNSUPPORTED = /support|multi-?modal/i;
 
 const POINTS_TO_RESPONSES = /\/responses\b|\bresponses (api|endpoint)/i;
 const ABOUT_ENCRYPTION = /encrypted[_ ]content/i;
-const ABOUT_IMAGES = /image|picture|\bvision\b|multi-?modal|content\W* must be a string/i;
+const ABOUT_IMAGES = /image|picture|(?<![\w-])vision\b|multi-?modal|content\W* must be a string/i;
 const TOO_MANY = /too many|at most|up to|more than|number of|max(imum)?( of)? \d+ (image|picture)/i;
 
 /**
@@ -27,9 +28,9 @@ export function remedyFor(
   sent: ModelRequest,
   habits: Habits | undefined,
 ): Remedy | undefined {
-  if (!REFUSALS.includes(kind) || details.feedback !== undefined) return undefined;
-  const { reason } = details;
-  if (reason === undefined) return undefined;
+  const { reason = "", feedback } = details;
+  const isRefusal = kind === "format" || (ODD_REFUSALS.includes(kind) && UNSUPPORTED.test(reason));
+  if (!isRefusal || feedback !== undefined) return undefined;
   if (habits?.api === "chat" && POINTS_TO_RESPONSES.test(reason)) {
     const notice =
       'The run switches to the Responses API for this model. Set "api": "responses" to start there.';

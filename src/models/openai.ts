@@ -24,11 +24,11 @@ export async function streamReply(
 ): Promise<ModelReply> {
   const { path, bodyOf, Reply } = APIS[target.habits.api];
   const assembly = new Reply(call.onText);
+  const body = bodyOf(request, target);
   const deadlines = new Deadlines(target.habits, call.signal);
   const { signal } = deadlines;
   try {
-    const options = { body: bodyOf(request, target), stream: true };
-    const response = await clientFor(target, signal).post(path, options).asResponse();
+    const response = await clientFor(target, signal).post(path, { body, stream: true }).asResponse();
     await readChunks(response, target.baseUrl, (chunk) => deadlines.note(assembly.add(chunk)));
   } catch (error) {
     call.signal.throwIfAborted();
@@ -42,5 +42,7 @@ export async function streamReply(
   } finally {
     deadlines.close();
   }
-  return assembly.reply();
+  const reply = assembly.reply();
+  // llama.cpp calls a response complete even where it stopped at the limit.
+  return reply.usage && reply.usage.outputTokens === body.max_output_tokens ? { ...reply, cut: true } : reply;
 }

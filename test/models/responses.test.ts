@@ -193,6 +193,13 @@ describe("a stream of events", () => {
     expect([result.answer, shown]).toEqual(["Done.", "Done. <COMPLETE>"]);
   });
 
+  test("that claims to be complete at exactly the limit on tokens was cut", async () => {
+    const { ran, kinds } = await play(inTurn(call("note"), { ...done(), usage: {} }), {
+      endpoint: { api: "responses", maxTokens: 10 },
+    });
+    expect([ran, kinds]).toEqual([[], ["format"]]);
+  });
+
   test("reports cached and reasoning tokens", async () => {
     const usage = {
       input_tokens: 50,

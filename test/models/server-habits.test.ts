@@ -163,6 +163,14 @@ describe("images that a server refuses", () => {
     );
   });
 
+  test.each([[refuse(500, "The image worker has crashed.")], [refuse(400, "llama-vision is switched off.")]])(
+    "are not given up for %j",
+    async (refusal) => {
+      const { result, failures } = await shots(1, refusal, 0, { rideOut: 0 });
+      expect([result.status, failures.map(({ adapted }) => adapted)]).toEqual(["waiting", [undefined]]);
+    },
+  );
+
   test("are never sent where maxImages says so", async () => {
     const { failures, server } = await shots(3, refuse(400), 1, { endpoint: { maxImages: 1 } });
     expect([failures, imagesIn(server.requests.at(-1))]).toEqual([[], ["image 2"]]);

@@ -1,7 +1,8 @@
 import { RefoldError } from "../../errors.js";
 import type { ObjectRefs, Settings } from "../../events/settings.js";
-import type { NamedObjects } from "../../models/objects.js";
+import type { ModelObject, NamedObjects } from "../../models/objects.js";
 import type { RunView } from "../../state/views/run.js";
+import type { RunSettings } from "../options.js";
 import type { Runtime } from "../runtime.js";
 
 /** What came with a run's options beside their JSON. */
@@ -58,9 +59,9 @@ export function objectsOfResume(
     const { id } = settings.modelObjects?.[name] ?? {};
     const present = objects.find(name, settings.modelObjects);
     // A child's id is its parent's too, and the parent keeps the object that it has.
-    const isParents = Boolean(settings.depth && present && present !== object);
-    if (id && !isParents) objects.bind(id, object);
-    if ((id && !isParents) || present === object) added.delete(name);
+    const replaces = id !== undefined && present !== object && !(settings.depth && present);
+    if (replaces) objects.bind(id, object);
+    if (replaces || present === object) added.delete(name);
   }
   return objectsOfNewRun(runtime, settings, { objects: added });
 }
@@ -80,6 +81,20 @@ export function withImpliedObjects(
   const names = namesIn(settings).filter((name) => !providers.some((known) => name.startsWith(`${known}/`)));
   if (names.length === 0) return settings;
   return { ...settings, modelObjects: Object.fromEntries(names.map((name) => [name, {}])) };
+}
+
+/** A run's models as options, for a new run of its task that selects no skills and has no analysis. */
+export function modelsToRerun(runtime: Runtime, run: RunView, model = run.settings.model): RunSettings {
+  const settings = { ...withImpliedObjects(runtime, run), model, skills: [], analyze: false };
+  checkObjects(runtime, settings, run.id);
+  const given = (name: string): string | ModelObject =>
+    runtime.router.objects.find(name, settings.modelObjects) ?? name;
+  return {
+    model: given(model),
+    fallback: settings.fallback.map(given),
+    selectorModel: undefined,
+    analysisModel: undefined,
+  };
 }
 
 /** Throws if the run would ask a model object that this engine lacks. */
