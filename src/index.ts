@@ -13,6 +13,7 @@ export { RefoldError } from "./errors.js";
 export type { EventType, RunEvent } from "./events/index.js";
 export type { FailureKind } from "./events/model.js";
 export type { Attempt, AttemptResult, Harness } from "./harnesses/harness.js";
+export type { AiSdkModel } from "./models/ai-sdk/language-model.js";
 export type { Model, ModelCall, ModelReply } from "./models/model.js";
 export type { ModelRequest } from "./state/request.js";
 export type { RunResult, RunStatus, RunSummary } from "./state/result.js";

@@ -11,6 +11,7 @@ import { openQuestions, questionsOf } from "./decisions.js";
 import type { Errand, Shift } from "./drivers.js";
 import { checkText } from "./input.js";
 import { loadRun } from "./load.js";
+import { type GivenObjects, objectsOfFork } from "./models/objects.js";
 import { Watch } from "./notices.js";
 import { parseOptions, type ResumeOptions, resumeOptions } from "./options.js";
 import { decide, type Request } from "./requests.js";
@@ -103,10 +104,10 @@ export async function resumeRun(
   runtime: Runtime,
   id: string,
   options: ResumeOptions & Decision,
-  { mayFork } = { mayFork: true },
+  { mayFork, ...given }: { mayFork: boolean } & GivenObjects = { mayFork: true },
 ): Promise<Started> {
   const { by, ...plain } = options;
-  const own = parseOptions(resumeOptions, plain, (model) => runtime.router.adopt(model));
+  const own = { ...parseOptions(resumeOptions, plain), ...(given.objects && given) };
   const request = { kind: "resume", by: whoIs({ by }), changes: {} } as const;
   if (Object.keys(own).length === 0) {
     return {
@@ -119,7 +120,7 @@ export async function resumeRun(
   const raisesLimit =
     own.maxIterations !== undefined || (own.timeout !== undefined && error?.code === "timeout");
   if (mayFork && raisesLimit && status === "incomplete") {
-    return continueAsFork(runtime, state, changesFor(runtime, state.run, own));
+    return continueAsFork(runtime, state, changesFor(runtime, state.run, own, objectsOfFork));
   }
   if (hasEnded(state)) return { id };
   const shift = await send(runtime, id, { ...request, changes: changesFor(runtime, state.run, own) }, "all");
@@ -249,9 +250,7 @@ export async function switchModel(
   model: ResumeOptions["model"],
   options: Decision,
 ): Promise<Started> {
-  const own = parseOptions(resumeOptions.required({ model: true }), { model }, (model) =>
-    runtime.router.adopt(model),
-  );
+  const own = parseOptions(resumeOptions.required({ model: true }), { model });
   const { state } = await loadRun(runtime.store, id);
   if (state.run.outcome)
     throw new RefoldError("run_ended", `Run ${id} has already finished. Fork it with another model.`);

@@ -18,6 +18,7 @@ export async function deleteRun(runtime: Runtime, id: string): Promise<void> {
     // First, so that a crash in between leaves a run to delete again, and no one who waits for nothing.
     if (state && !hasEnded(state)) await releaseWaiters(runtime, state);
     await runtime.store.backend.run(deleteStream(id));
+    runtime.router.objects.release(id);
     if (!state) return undefined;
     runtime.outputSchemas.delete(state.run.uid);
     rmSync(shellOf(runtime, state).spools, { recursive: true, force: true });

@@ -81,7 +81,8 @@ export class Drivers {
       const hasWork = work !== "none" && pending(journal.state).effect !== undefined;
       const isAway = work !== "none" && !here && (await isForWorkers(runtime, id, journal.state));
       const drives = work === "all" && !isAway;
-      if (drives && !hasEnded(journal.state)) checkDrivable(runtime, journal.state);
+      const changes = request?.kind === "resume" ? request.changes : {};
+      if (drives && !hasEnded(journal.state)) checkDrivable(runtime, journal.state, changes);
       if (drives) await checkMovable(runtime, journal.state);
 
       // Nothing follows a run's last event, not even for mail that has to be turned away.

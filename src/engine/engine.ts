@@ -1,6 +1,6 @@
 import { unlessAborted } from "../clock.js";
 import type { RunEvent } from "../events/index.js";
-import type { Model } from "../models/model.js";
+import type { ModelObject } from "../models/objects.js";
 import type { RunResult, RunSummary } from "../state/result.js";
 import { sql } from "../store/backend.js";
 import { idsWithWork } from "../store/runs.js";
@@ -61,7 +61,7 @@ export interface Engine {
   /** Adds a message from the user, which the model sees at its next turn. */
   steer(id: string, text: string, options?: Decision): Promise<Run>;
   /** Selects another model, and abandons a turn in flight. */
-  switchModel(id: string, model: string | Model, options?: Decision): Promise<Run>;
+  switchModel(id: string, model: string | ModelObject, options?: Decision): Promise<Run>;
   /** Starts a sub-agent, and returns at once. A refusal is a result, not a rejection. */
   spawn(options: SpawnOptions): Promise<SpawnResult>;
   /** Each takes a session's key or id. */

@@ -100,6 +100,9 @@ export class Journal {
   commit(pace: keyof Runtime["checkpointEvery"] = "working"): Promise<void> {
     this.#attachProjections(this.runtime.checkpointEvery[pace]);
     if (this.#staged.length === 0 && this.#also.length === 0) return this.#committed;
+    const { objects } = this.runtime.router;
+    if (hasEnded(this.#state)) objects.release(this.stream);
+    else objects.retain(this.stream, this.#state.run.settings.modelObjects);
     const commit = { events: this.#staged, after: this.#stagedAfter, also: this.#also };
     const tidying = this.#whenDurable;
     this.#staged = [];

@@ -99,7 +99,7 @@ export function planRun(
   );
   const withheld = [...(confines?.withheldTools ?? []), ...(senderIsOwner ? [] : ownerOnly)];
   const settings = {
-    ...settingsFor(runtime, options),
+    ...settingsFor(runtime, { ...options, inherited: session?.modelObjects }),
     ...runtime.mcp.settingsFor(session?.key),
     ...given({
       agentId,
@@ -120,6 +120,8 @@ export function planRun(
     spawnedBy,
     harness: settings.harness ?? BUILTIN,
     model: asked.model,
+    modelObjects:
+      asked.model === undefined ? undefined : (settings.modelObjects ?? (session?.modelObjects && {})),
     thinking: asked.thinking,
     route: Object.keys(route).length > 0 ? route : undefined,
   };

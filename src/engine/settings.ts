@@ -7,6 +7,13 @@ import { schemaFromJson } from "../tools/finish.js";
 import { existingFolder } from "../workspace/paths.js";
 import { checkSandbox } from "./drivable.js";
 import { chooseHarness } from "./harnesses.js";
+import {
+  checkObjects,
+  type GivenObjects,
+  objectsOfNewRun,
+  objectsOfResume,
+  withImpliedObjects,
+} from "./models/objects.js";
 import { connections } from "./models/servers.js";
 import type { resumeOptions, startOptions } from "./options.js";
 import { placedAt } from "./placement.js";
@@ -21,7 +28,7 @@ function invalid(message: string): RefoldError {
  * `deferred` leaves the model and the harness unchecked, for settings that only a child will inherit. */
 export function settingsFor(
   runtime: Runtime,
-  { baseUrl, ...own }: z.infer<typeof startOptions>,
+  { baseUrl, objects, inherited, ...own }: z.infer<typeof startOptions> & GivenObjects,
   { deferred } = { deferred: false },
 ): Settings {
   const { workspace, skills, ...rest } = { ...DEFAULTS, ...runtime.defaults, ...own };
@@ -54,7 +61,9 @@ export function settingsFor(
     ...(model === harness && withoutOwnModel(rest, runtime.defaults.model, harness)),
     ...(rest.disableTools && { analyze: false }),
   };
+  Object.assign(settings, objectsOfNewRun(runtime, settings, { objects, inherited }));
   if (deferred) return settings;
+  checkObjects(runtime, settings);
   checkSandbox(settings);
   return { ...settings, ...connections(runtime, settings, baseUrl) };
 }
@@ -74,7 +83,7 @@ function withoutOwnModel(settings: Helpers, other: string | undefined, harness: 
 type ChildOptions = Pick<
   Settings,
   "agentId" | "thinking" | "timeout" | "workspace" | "sandbox" | "harness"
-> & { model?: string };
+> & { model?: string } & GivenObjects;
 
 /** A child has its parent's settings. Its agent can change how it thinks and narrow its tools, and never widen them. */
 export function childSettings(runtime: Runtime, parent: Settings, own: ChildOptions): Settings {
@@ -115,6 +124,7 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
       analyze: false,
     },
   };
+  Object.assign(settings, objectsOfNewRun(runtime, settings, own));
   checkSandbox(settings);
   return { ...settings, ...connections(runtime, settings) };
 }
@@ -122,16 +132,18 @@ export function childSettings(runtime: Runtime, parent: Settings, own: ChildOpti
 /** What resuming with these options changes. */
 export function changesFor(
   runtime: Runtime,
-  { settings }: RunState["run"],
-  { baseUrl, ...own }: z.infer<typeof resumeOptions>,
+  run: RunState["run"],
+  { baseUrl, objects, ...own }: z.infer<typeof resumeOptions> & GivenObjects,
+  objectsOf = objectsOfResume,
 ): Partial<Settings> {
+  const settings = withImpliedObjects(runtime, run, baseUrl !== undefined);
   checkModelAllowed(runtime, own.model);
   // A budget needs prices, and those of a model that is new to the run are in today's config.
   const repriced =
     settings.prices || own.maxCost
       ? { prices: { ...runtime.defaults.prices, ...settings.prices, ...own.prices } }
       : {};
-  const changes = { ...own, ...repriced };
+  const changes = { ...own, ...repriced, ...objectsOf(runtime, { ...settings, ...own }, objects) };
   return { ...changes, ...connections(runtime, { ...settings, ...changes }, baseUrl) };
 }
 

@@ -9,6 +9,7 @@ import { createRun } from "./create.js";
 import type { Shift } from "./drivers.js";
 import { checkRunId, checkText, newRunId } from "./input.js";
 import { loadRun } from "./load.js";
+import { objectsOfResume } from "./models/objects.js";
 import { messageOptions, parseOptions, resumeOptions, type StartOptions, startOptions } from "./options.js";
 import { planRun } from "./plan.js";
 import type { Runtime } from "./runtime.js";
@@ -34,7 +35,7 @@ export async function startRun(
   checkText(task, "task");
   checkRunId(id);
   checkContext(context);
-  const own = parseOptions(allOptions, plain, (model) => runtime.router.adopt(model));
+  const own = parseOptions(allOptions, plain);
   if (output) own.outputSchema = jsonSchemaOf(output);
   const session = await resolveSession(runtime.store, own);
   // That named the agent whose thread a sub-agent has taken over.
@@ -65,11 +66,13 @@ export async function startRun(
   if (output && fits && !state.run.outcome) runtime.outputSchemas.set(state.run.uid, output);
   // An earlier start may have been killed before the run had its place in line.
   if (detach && state.ties.session && state.run.epoch === 0) await enqueue(runtime, state.ties.session, id);
+  const { objects } = own;
+  objectsOfResume(runtime, state.run.settings, objects);
   if (detach) return { id };
   const changes = caller === "local" ? resumeOptions.strip().parse(own) : {};
   // To name the selected model to a resume is to switch to it, which a repeated start does not ask for.
   if (changes.model === state.run.settings.model) delete changes.model;
-  return resumeRun(runtime, id, changes, { mayFork: false });
+  return resumeRun(runtime, id, changes, { mayFork: false, objects });
 }
 
 /** An id stands for one message: the same task, sent to the same session. Any other caller must not get its answer. */

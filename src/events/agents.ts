@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { settings, thinkingLevel } from "./settings.js";
+import { objectRefs, settings, thinkingLevel } from "./settings.js";
 import { count, endStatus, fact, instant, jsonObject, tokens, toolSpec, transition } from "./shapes.js";
 
 export const image = z.strictObject({ mediaType: z.string().regex(/^image\/[\w.+-]+$/), base64: z.string() });
@@ -69,6 +69,7 @@ export const preferences = z
     harness: z.string(),
     harnessSession: z.string(),
     model: z.string(),
+    modelObjects: objectRefs,
     thinking: thinkingLevel,
     /** The variable of the key that last worked. */
     authKey: z.string(),

@@ -18,7 +18,7 @@ export const httpUrl = z
   .url({ protocol: /^https?$/, error: "must be a URL such as http://localhost:8080/v1" })
   .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), "must hold no user or password, since it is recorded");
 
-export const thinkingLevel = z.enum(["none", "minimal", "low", "medium", "high", "xhigh"]);
+export const thinkingLevel = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]);
 
 const clientTool = z.strictObject({
   name: z
@@ -130,6 +130,15 @@ export const DEFAULTS = {
 type Defaulted = Record<keyof typeof DEFAULTS, true>;
 const defaulted = Object.fromEntries(Object.keys(DEFAULTS).map((key) => [key, true])) as Defaulted;
 
+/**
+ * A model that is an object, which no server may be asked in place of. `id` is set if it is the run's own and not the
+ * engine's, and `distinct` if the engine had another of that name.
+ */
+const objectRef = z.object({ id: z.string().optional(), distinct: z.boolean().optional() });
+export type ObjectRef = z.infer<typeof objectRef>;
+export const objectRefs = z.record(z.string(), objectRef);
+export type ObjectRefs = z.infer<typeof objectRefs>;
+
 export const settings = runOptions.required({ ...defaulted, model: true }).extend({
   /** A pinned URL was given for this run. Any other follows the engine that drives it. */
   endpoint: z.object({ url: z.string(), pinned: z.boolean() }).optional(),
@@ -137,6 +146,7 @@ export const settings = runOptions.required({ ...defaulted, model: true }).exten
   tools: z.array(z.string()),
   /** The providers that the run's models belong to. Their URLs and keys are the engine's business. */
   providers: z.array(z.string()),
+  modelObjects: objectRefs.optional(),
   /** The MCP servers whose tools the run may be offered. */
   mcp: z.array(z.string()).optional(),
   /** The session to which an editor has lent some of those servers. */

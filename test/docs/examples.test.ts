@@ -64,7 +64,7 @@ test("the TypeScript examples compile strictly, and the whole programs among the
   const cwd = folder(Object.fromEntries(files));
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(ROOT, join(cwd, "node_modules/refold"));
-  for (const name of ["zod", "@types"])
+  for (const name of ["zod", "@types", "@ai-sdk"])
     symlinkSync(join(ROOT, "node_modules", name), join(cwd, "node_modules", name));
   const run = (program, ...args) =>
     execFileSync(program, args, { cwd, encoding: "utf8", env: { ...process.env, FORCE_COLOR: "0" } });

@@ -15,7 +15,7 @@ export function withChangeableFlags(command: Command): Command {
     .option("--token-budget <tokens>", "wait once this many tokens are used", wholeNumber)
     .option("--max-cost <amount>", "wait at this cost, by the prices in the config", amount)
     .option("--inspect", "feed states and counters to the Stately Inspector")
-    .option("--thinking <level>", "none, minimal, low, medium, high or xhigh")
+    .option("--thinking <level>", "none, minimal, low, medium, high, xhigh or max")
     .option("--verbose", "show each tool's output too")
     .option("-y, --yes", "approve every tool call")
     .option("--analyze", "analyse the run after its outcome, even one that changed nothing")

@@ -6,6 +6,7 @@ import type { Settings } from "../../events/settings.js";
 import { BUILTIN } from "../../harnesses/harness.js";
 import { isWithin } from "../../workspace/paths.js";
 import type { NewRun } from "../create.js";
+import type { GivenObjects } from "../models/objects.js";
 import { modelIgnored } from "../plan.js";
 import type { Runtime } from "../runtime.js";
 import { refuseFullQueue } from "../sessions/queue.js";
@@ -28,7 +29,7 @@ export interface Child {
 export async function planChild(
   runtime: Runtime,
   requester: Requester,
-  asked: SpawnParameters,
+  asked: SpawnParameters & GivenObjects,
   id: string,
 ): Promise<Child | Refusal> {
   const { settings: parent, sessionKey } = requester;
@@ -56,6 +57,8 @@ export async function planChild(
     settings = childSettings(runtime, parent, {
       agentId,
       model: (mayPickModel ? asked.model : undefined) ?? resumed?.model,
+      objects: asked.objects,
+      inherited: resumed?.modelObjects,
       thinking: asked.thinking ?? resumed?.thinking,
       timeout: asked.runTimeoutSeconds,
       workspace,
@@ -76,6 +79,7 @@ export async function planChild(
     route,
     harness: settings.harness ?? BUILTIN,
     model: settings.model === settings.harness ? undefined : settings.model,
+    modelObjects: settings.modelObjects,
     thinking: settings.thinking,
     confines: confines.parse(settings),
     thread: asked.thread ? (asked.mode ?? "run") : undefined,

@@ -36,7 +36,7 @@ const UNFINISHED = ["queued", "running", "waiting"];
 
 /** `engine.spawn`. */
 export async function spawn(runtime: Runtime, options: SpawnOptions): Promise<SpawnResult> {
-  const { parent, ...own } = parseOptions(spawnOptions, options, (model) => runtime.router.adopt(model));
+  const { parent, ...own } = parseOptions(spawnOptions, options);
   const { sessionKey, channel: _channel, ...asked } = own;
   const requester =
     parent === undefined

@@ -13,6 +13,7 @@ import { lastSeq } from "../../store/events.js";
 import { removeAll } from "../../workspace/aside.js";
 import { checkDrivable } from "../drivable.js";
 import { loadRun } from "../load.js";
+import { modelsToRerun } from "../models/objects.js";
 import type { Runtime } from "../runtime.js";
 import { startRun } from "../start.js";
 import { checkoutRun } from "../time-travel/checkout.js";
@@ -123,7 +124,7 @@ export async function prepareSide(
         id: side.run,
         task: [run.task, ...run.messages].join("\n\n"),
         context: run.context,
-        model: options.model ?? recorded.model,
+        ...modelsToRerun(runtime, run, options.model),
         verify: options.verify ?? recorded.verify,
         yes: options.yes,
         baseUrl: endpoint?.pinned || runtime.baseUrl === undefined ? endpoint?.url : undefined,

@@ -126,8 +126,10 @@ export async function compactSession(runtime: Runtime, name: string): Promise<Se
     model: session.model ?? agent?.model ?? runtime.defaults.model,
     harness: BUILTIN,
     skills: [],
+    inherited: session.modelObjects,
   });
-  const [route = { model: settings.model }] = runtime.router.routesOf(settings.model);
+  const thinking = session.thinking ?? agent?.thinking ?? settings.thinking;
+  const [route = { model: settings.model }] = runtime.router.routesOf(settings.model, settings);
   const messages = [
     { role: "system", content: CONVERSATION_SUMMARY_SYSTEM } as const,
     {
@@ -138,10 +140,10 @@ export async function compactSession(runtime: Runtime, name: string): Promise<Se
   const failed = (why: string): RefoldError =>
     new RefoldError("summary_failed", `The model wrote no summary (${why}). The session is unchanged.`);
   const reply = await runtime.router
-    .ask(
+    .askAdapting(
       route,
       settings,
-      { purpose: "summary", step: 0, messages, tools: [] },
+      { purpose: "summary", step: 0, messages, tools: [], ...(thinking && { thinking }) },
       { signal: new AbortController().signal, onText: () => {} },
     )
     .catch((error) => Promise.reject(failed(messageOf(error))));

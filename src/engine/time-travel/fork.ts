@@ -14,6 +14,7 @@ import { claim } from "../drivers.js";
 import { checkRunId, checkText, newRunId } from "../input.js";
 import { Journal } from "../journal.js";
 import { type Loaded, loadRun } from "../load.js";
+import { objectsOfFork } from "../models/objects.js";
 import { parseOptions, type ResumeOptions, resumeOptions } from "../options.js";
 import { placedAt } from "../placement.js";
 import { cutByFork } from "../prompts/fallback.js";
@@ -60,13 +61,11 @@ interface Fork extends Pick<ForkOptions, "message" | "by" | "detach"> {
 }
 
 export async function forkRun(runtime: Runtime, parent: string, options: ForkOptions): Promise<Started> {
-  const { store, router } = runtime;
+  const { store } = runtime;
   const { id = newRunId(), at, message, ...rest } = options;
   checkRunId(id);
   if (message !== undefined) checkText(message, "message");
-  const { workspace, setup, by, detach, ...own } = parseOptions(forkOptions, rest, (model) =>
-    router.adopt(model),
-  );
+  const { workspace, setup, by, detach, ...own } = parseOptions(forkOptions, rest);
   const { state: now } = await loadRun(store, parent);
   const prefix = await loadRun(store, parent, at ?? (await lastOpenSeq(store, parent)));
   await checkForkPoint(store, parent, prefix.state, message !== undefined);
@@ -78,13 +77,20 @@ export async function forkRun(runtime: Runtime, parent: string, options: ForkOpt
     message,
     by,
     detach,
-    changes: { ...(await inheritedBudget(store, now)), ...changesFor(runtime, prefix.state.run, own) },
+    changes: {
+      ...(await inheritedBudget(store, now)),
+      ...changesFor(runtime, prefix.state.run, own, objectsOfFork),
+    },
   };
   const { run } = prefix.state;
-  checkDrivable(runtime, {
-    ...prefix.state,
-    run: { ...run, settings: { ...run.settings, workspace: undefined } },
-  });
+  checkDrivable(
+    runtime,
+    {
+      ...prefix.state,
+      run: { ...run, settings: { ...run.settings, workspace: undefined } },
+    },
+    fork.changes,
+  );
   if ((run.settings.workspace ?? workspace ?? setup) === undefined) return create(runtime, fork);
 
   const home = workspaceOf(now);
@@ -127,7 +133,7 @@ export async function continueAsFork(
       `Run ${parent} ran out of time. Give a --timeout above ${run.settings.timeout} s.`,
     );
   }
-  checkDrivable(runtime, prefix.state);
+  checkDrivable(runtime, prefix.state, changes);
   const budget = await inheritedBudget(runtime.store, state);
   return create(runtime, { id: newRunId(), parent, prefix, changes: { ...budget, ...changes } });
 }

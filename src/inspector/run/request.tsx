@@ -17,7 +17,7 @@ function Message({ message, open }: { message: Record<string, unknown>; open: bo
   const text = typeof content === "string" ? content : content ? json(content) : "";
   const summary = (
     <>
-      <b>{String(role)}</b> <span>{inert(oneLine(text || JSON.stringify(rest), 160))}</span>
+      <b>{String(role ?? rest.type)}</b> <span>{inert(oneLine(text || JSON.stringify(rest), 160))}</span>
     </>
   );
   return (
@@ -28,7 +28,11 @@ function Message({ message, open }: { message: Record<string, unknown>; open: bo
   );
 }
 
-function Parts({ request: { messages, ...rest } }: { request: Record<string, unknown> }): VNode {
+function Parts({
+  request: { input, messages = input, ...rest },
+}: {
+  request: Record<string, unknown>;
+}): VNode {
   const [showsAll, setShowsAll] = useState(false);
   const all = Array.isArray(messages) ? messages.filter(isRecord) : [];
   // The system message and the task always stay in view.
