@@ -1,4 +1,4 @@
-import { codeOf, messageOf, RefoldError } from "../errors.js";
+import { codeOf, messageOf, RefoldError, tryRead } from "../errors.js";
 import type { FailureKind } from "../events/model.js";
 import { isRecord, oneLine, parseJson } from "../text.js";
 import { ModelFailure } from "./model.js";
@@ -87,6 +87,11 @@ type Thrown = Partial<
 
 /** Classifies whatever a model threw. */
 export function classifyError(error: unknown, now: number): ModelFailure {
+  // A model object is the user's code, and may throw a value that cannot even be read.
+  return tryRead(() => classifyReadable(error, now)) ?? new ModelFailure("server", messageOf(error));
+}
+
+function classifyReadable(error: unknown, now: number): ModelFailure {
   if (error instanceof ModelFailure) return error;
   if (error instanceof RefoldError) return new ModelFailure("fatal", error.message);
   const thrown = (error ?? {}) as Thrown;
@@ -111,9 +116,12 @@ function isErrorStatus(status: unknown): status is number {
   return Number.isInteger(status) && Number(status) >= 400 && Number(status) < 600;
 }
 
-export function rootCause(error: unknown): unknown {
-  if (error instanceof AggregateError) return rootCause(error.errors[0]);
-  return error instanceof Error && error.cause ? rootCause(error.cause) : error;
+/** The depth is bounded, since causes can form a circle. */
+export function rootCause(error: unknown, depth = 20): unknown {
+  const cause = tryRead(() =>
+    error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause,
+  );
+  return cause && depth > 0 ? rootCause(cause, depth - 1) : error;
 }
 
 /** Bodies come as `{error: {…}}`, `[{error: {…}}]`, `{error: "…"}` and `{message: "…"}`. */

@@ -23,7 +23,7 @@ test("with no skills there is no call, and no retrieve_skill", async () => {
   expect(model.asked("step").map(mayRetrieve)).toEqual([false]);
 });
 
-test("a skill's text is in the first step's system message, and one line from then on", async () => {
+test("with keepSkills off, a skill's text is in the first step's system message, and one line from then on", async () => {
   const root = skillRoot(["reports", "Writes reports.", "Start with the totals."], ["other"]);
   writeFiles(root, { "reports/template.txt": "TEMPLATE", "other/private.txt": "x" });
   const read = (path) => call("read_file", { path: join(root, path) });
@@ -31,7 +31,7 @@ test("a skill's text is in the first step's system message, and one line from th
     select: select("reports"),
     step: inTurn(read("reports/template.txt"), read("other/private.txt")),
   });
-  const { result, run } = await runTask({ model, skills: [root], workspace: folder() });
+  const { result, run } = await runTask({ model, skills: [root], workspace: folder(), keepSkills: false });
 
   expect(result).toMatchObject({ skillsUsed: ["reports"], phases: [{ name: "phase1", status: "success" }] });
   const [first, second, third] = model.asked("step");
@@ -42,9 +42,9 @@ test("a skill's text is in the first step's system message, and one line from th
   expect((await selection(run)).skills).toMatchObject([{ body: "Start with the totals." }]);
 });
 
-test("keepSkills keeps the text throughout", async () => {
+test("by default a skill's text stays throughout", async () => {
   const model = byPurpose({ select: select("a"), step: inTurn({ text: "Hm." }) });
-  await runTask({ model, skills: [skillRoot(["a"])], keepSkills: true });
+  await runTask({ model, skills: [skillRoot(["a"])] });
   expect(systemOf(model.asked("step")[1])).toContain("Steps of a.");
 });
 

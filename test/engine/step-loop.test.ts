@@ -173,7 +173,7 @@ test("an unknown tool and broken arguments are observations, and nothing runs", 
 
   expect(ran).toBe(0);
   expect(toolResults(model.requests[1])).toEqual([
-    "UnknownTool: There is no tool named shell. The tools are: count, read_output, spawn_agent.",
+    "UnknownTool: There is no tool named shell. The tools are: count, read_output, spawn_agent, give_up.",
     expect.stringContaining('not a valid JSON object: {"a": '),
     expect.stringContaining("UnknownTool"),
   ]);
@@ -280,7 +280,7 @@ test("the model is first told what the workspace holds", async () => {
   const model = steps(done());
   await runTask({ model, workspace }, { task: "Write report.md." });
 
-  expect(notesIn(model.requests[0])[0].split("\n").slice(1)).toEqual([
+  expect(notesIn(model.requests[0])[0].split("\n").slice(3)).toEqual([
     "Files that the task names: docs/report.md",
     "Changed in the last 10 minutes: fresh.txt",
     "At the top: docs/, fresh.txt, node_modules/, old.txt",
@@ -293,11 +293,12 @@ test("the library grants nothing unasked", async () => {
     await runTask({ model, ...options });
     return model.requests[0].tools.map((offer) => offer.name);
   };
-  expect(await offered({})).toEqual(["spawn_agent"]);
-  expect(await offered({ subagents: false })).toEqual([]);
+  expect(await offered({})).toEqual(["spawn_agent", "give_up"]);
+  expect(await offered({ subagents: false })).toEqual(["give_up"]);
   expect(await offered({ workspace: folder(), builtinTools: ["read_file"], subagents: false })).toEqual([
     "read_file",
     "read_output",
+    "give_up",
   ]);
 });
 

@@ -289,3 +289,18 @@ it("shutdowns in the middle of one long call are no crashes", async () => {
     expect(await statusOf(engine, "a")).toBe("interrupted");
   }
 });
+
+it("whatever a model or onDeliver throws is a failed attempt", async () => {
+  const circular = new Error("Round.");
+  circular.cause = circular;
+  const { proxy, revoke } = Proxy.revocable({}, {});
+  revoke();
+  const throwsEach = (then) => {
+    const values = [circular, proxy];
+    return () => (values.length > 0 ? Promise.reject(values.pop()) : then);
+  };
+  const options = { model: scriptedModel(throwsEach(done())), onDeliver: throwsEach() };
+  const engine = await testEngine(options, { clock: quickClock() });
+  const result = await (await engine.start({ task: "Say so.", deliver: true })).result();
+  expect(result).toMatchObject({ status: "success", delivery: { status: "delivered", failedAttempts: 2 } });
+});

@@ -1,17 +1,17 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { assign, transition as byXState, createMachine, initialTransition } from "xstate";
+import { assign, transition as byXState, createMachine, initialTransition, StateMachine } from "xstate";
 import { replayFile } from "../../src/engine/archive/read.js";
-import { CHARTS } from "../../src/state/charts.js";
 import { transition } from "../../src/state/transition.js";
 import { goldenExports } from "../formats/fixtures.js";
 
 const plain = ({ value, context, status }) => ({ value, context, status });
 
 test("a transition that is remembered comes to what XState makes of it", async () => {
-  const spies = Object.values(CHARTS).map((machine) => vi.spyOn(machine, "getTransitionData"));
+  // On the class, since an old export's machines are rebuilt from its own charts.
+  const spy = vi.spyOn(StateMachine.prototype, "getTransitionData");
   onTestFinished(() => vi.restoreAllMocks());
   for (const { file } of goldenExports()) await replayFile(file);
-  const offers = spies.flatMap((spy) => spy.mock.calls);
+  const offers = [...spy.mock.calls];
 
   const accepted = offers.filter(([snapshot, signal]) => snapshot.can(signal));
   expect(accepted.length).toBeGreaterThan(300);

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { unlessAborted } from "../../clock.js";
 import { describeIssues, RefoldError } from "../../errors.js";
 import type { EventData } from "../../events/index.js";
 import type { ToolCall } from "../../events/model.js";
@@ -112,13 +113,12 @@ export function cutPromptWarning(
 }
 
 /** The JSON that the finish tool takes counts as a call of it, if it stands in the text instead. */
-async function finishInText({ toolbox }: Work, name: string, text: string): Promise<Checked["calls"]> {
+async function finishInText(
+  { toolbox, signal }: Work,
+  name: string,
+  text: string,
+): Promise<Checked["calls"]> {
   const input = objectInText(text);
-  const fits =
-    input &&
-    (await toolbox
-      .get(name)
-      .check(input)
-      .catch(() => undefined));
+  const fits = input && (await unlessAborted(toolbox.get(name).check(input), signal).catch(() => undefined));
   return input && fits ? [{ name, arguments: input }] : [];
 }

@@ -96,7 +96,7 @@ test("a child has no wider permissions than its parent, and cannot spawn in turn
   const run = await engine.start({ task: "Delegate." });
 
   const [{ runId }] = (await run.result()).waitingFor;
-  expect(asked.child[0].tools.map((tool) => tool.name)).toEqual(["shell", "read_output"]);
+  expect(asked.child[0].tools.map((tool) => tool.name)).toEqual(["shell", "read_output", "give_up"]);
   expect(JSON.parse(toolResults(asked.child[1])[0])).toMatchObject({
     status: "forbidden",
     errorCode: "subagent_policy",

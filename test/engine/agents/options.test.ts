@@ -101,11 +101,15 @@ test("owner-only tools are withheld from a remote caller unless it is the owner"
     tools: [tool("open"), tool("admin", { ownerOnly: true }), tool("deploy")],
     ownerOnlyTools: ["dep*"],
   };
-  const all = ["open", "admin", "deploy", "read_output"];
+  const all = ["open", "admin", "deploy", "read_output", "give_up"];
   expect(names(await firstRequest(options, {}))).toEqual(all);
-  expect(names(await firstRequest(options, {}, "remote"))).toEqual(["open", "read_output"]);
+  expect(names(await firstRequest(options, {}, "remote"))).toEqual(["open", "read_output", "give_up"]);
   expect(names(await firstRequest(options, { senderIsOwner: true }, "remote"))).toEqual(all);
-  expect(names(await firstRequest(options, { senderIsOwner: false }))).toEqual(["open", "read_output"]);
+  expect(names(await firstRequest(options, { senderIsOwner: false }))).toEqual([
+    "open",
+    "read_output",
+    "give_up",
+  ]);
 });
 
 test("a remote caller's model needs allowModelOverride, and an agent cannot starve a run", async () => {
@@ -122,7 +126,7 @@ test("a named agent has its instructions, tools and workspace, and an unknown on
   const agents = { reader: { instructions: "Only read.", tools: ["read_file", "list_*"], workspace } };
   const request = await firstRequest({ agents, tools: [tool("t")] }, { agentId: "reader" });
   expect([names(request), request.settings.workspace]).toEqual([
-    ["read_file", "list_files", "read_output"],
+    ["read_file", "list_files", "read_output", "give_up"],
     workspace,
   ]);
   expect(request.messages[0].content).toContain("Only read.");

@@ -82,7 +82,12 @@ test("a follow-up keeps the child's agent, folder and tools, and gets none of th
   const [{ data }] = await eventsOf(await send("More.", { agentId: "front" }), "run.started");
   expect(data.settings).toMatchObject({ workspace: join(workspace, "sub"), yes: false, allowTools: [] });
   expect(requests.at(-1).messages[0].content).toContain("Be wide.");
-  expect(requests.at(-1).tools.map(({ name }) => name)).toEqual(["read_file", "shell", "read_output"]);
+  expect(requests.at(-1).tools.map(({ name }) => name)).toEqual([
+    "read_file",
+    "shell",
+    "read_output",
+    "give_up",
+  ]);
 });
 
 test("a follow-up has the rights of the agent that it was sent to, and not the engine's or the child's agent's", async () => {
