@@ -129,14 +129,15 @@ class Trace {
 
   /** The name that the model's server knows it by, which lacks the provider. */
   #servedName(model: string): string {
-    const provider = this.runtime.router.providerOf(model);
+    const provider = this.runtime.router.providerOf(model, this.journal.state.run.settings);
     return provider === undefined ? model : model.slice(provider.length + 1);
   }
 
   #modelAttributes(model: string): Attributes {
     return {
       // The conventions name a compatible server for the protocol that it speaks.
-      "gen_ai.provider.name": this.runtime.router.providerOf(model) ?? "openai",
+      "gen_ai.provider.name":
+        this.runtime.router.providerOf(model, this.journal.state.run.settings) ?? "openai",
       "gen_ai.request.model": this.#servedName(model),
     };
   }
@@ -145,7 +146,8 @@ class Trace {
   #serverAttributes(model: string): Attributes {
     const { router } = this.runtime;
     const { settings } = this.journal.state.run;
-    if (router.isObject(model) || (router.usesDefaultEndpoint(model) && !settings.endpoint)) return {};
+    if (router.isObject(model, settings) || (router.usesDefaultEndpoint(model) && !settings.endpoint))
+      return {};
     const { hostname, port, protocol } = new URL(router.target({ model }, settings).baseUrl);
     return {
       "server.address": hostname.replace(/^\[|\]$/g, ""),
