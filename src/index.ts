@@ -3,6 +3,7 @@ export type { SpawnResult } from "./engine/agents/spawn.js";
 export type { SpawnOptions } from "./engine/agents/spawning.js";
 export type { ListOptions } from "./engine/catalogue.js";
 export type { ApproveOptions, Decision, DenyOptions } from "./engine/control.js";
+export { defineConfig } from "./engine/define-config.js";
 export type { Delivery } from "./engine/effects/deliver.js";
 export { type Engine, openEngine } from "./engine/engine.js";
 export type { EngineOptions, ResumeOptions, StartOptions } from "./engine/options.js";

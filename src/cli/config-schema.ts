@@ -1,5 +1,8 @@
 import { z } from "zod";
-import { engineOptions } from "../engine/options.js";
+import type { Inspect } from "../engine/observers/inspection.js";
+import { type EngineOptions, engineOptions } from "../engine/options.js";
+import { isRecord } from "../text.js";
+import type { ToolDefinition } from "../tools/define.js";
 
 /** `refold.config.json`. The build also writes it as a JSON Schema. */
 export const configSchema = engineOptions
@@ -8,3 +11,18 @@ export const configSchema = engineOptions
     tools: z.string().min(1).optional().describe("A module that exports your own tools."),
   })
   .meta({ title: "refold.config.json", description: "Options of refold. Paths are relative to this file." });
+
+function callback<Callback>(): z.ZodOptional<z.ZodType<Callback>> {
+  return z.custom<Callback>((value) => typeof value === "function", "must be a function").optional();
+}
+
+/** `refold.config.ts`, but for its model and harness objects, which the engine checks. */
+export const moduleSchema = engineOptions.extend({
+  tools: z.custom<ToolDefinition[]>(Array.isArray, "must be an array of defineTool() results").optional(),
+  apiKey: z.string().optional(),
+  onText: callback<EngineOptions["onText"]>(),
+  onDeliver: callback<EngineOptions["onDeliver"]>(),
+  inspect: z
+    .custom<Inspect>((value) => typeof value === "function" || isRecord(value), "must be an XState observer")
+    .optional(),
+});

@@ -1,34 +1,81 @@
-import { statSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { z } from "zod";
+import type { EngineOptions } from "../engine/options.js";
 import { projectRoot } from "../engine/project.js";
 import { describeIssues, messageOf, RefoldError } from "../errors.js";
 import { isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
 import type { McpServer } from "../tools/mcp/config.js";
-import { CONFIG_FILE } from "../tools/scope.js";
-import { configSchema } from "./config-schema.js";
+import { CONFIG_FILES } from "../tools/scope.js";
+import { isFile } from "../workspace/paths.js";
+import { configSchema, moduleSchema } from "./config-schema.js";
 import { readJsonFile } from "./json-file.js";
+import { note } from "./terminal.js";
 
 /** With every path absolute. */
-export type Config = Omit<z.infer<typeof configSchema>, "$schema"> & { file?: string };
+export interface Config extends EngineOptions {
+  file?: string;
+  /** The module that a JSON config names as its `tools`. */
+  toolsModule?: string;
+}
 
-/** Paths in the file are relative to the file. */
-export function loadConfig(named: string | undefined): Config {
-  const file = resolve(named ?? join(projectRoot(process.cwd()), CONFIG_FILE));
+const MODULE = /\.[cm]?[jt]s$/i;
+const MODEL_OPTIONS = ["model", "fallback", "selectorModel", "analysisModel"];
+
+export async function loadConfig(named: string | undefined): Promise<Config> {
+  const file = named === undefined ? configIn(projectRoot(process.cwd())) : resolve(named);
+  if (file === undefined) return {};
+  if (!MODULE.test(file)) {
+    const { $schema: _schema, tools, ...options } = parse(configSchema, readJsonFile(file, "config"), file);
+    return { ...withPaths(options, file), toolsModule: tools && pathFrom(file, tools) };
+  }
+  const { readConfigModule } = await import("./config-module.js");
+  const entries = Object.entries(await readConfigModule(file));
+  const plain = parse(
+    moduleSchema,
+    Object.fromEntries(entries.filter((entry) => !holdsObjects(entry))),
+    file,
+  );
+  return { ...withPaths(plain, file), ...Object.fromEntries(entries.filter(holdsObjects)) };
+}
+
+function configIn(folder: string): string | undefined {
   // While a sandboxed command runs, a folder holds the place of a config that is not there.
-  if (named === undefined && !statSync(file, { throwIfNoEntry: false })?.isFile()) return {};
-  const parsed = configSchema.safeParse(readJsonFile(file, "config"));
-  if (!parsed.success) {
+  const [first, ...others] = CONFIG_FILES.map((name) => join(folder, name)).filter(isFile);
+  if (first === undefined || others.length === 0) return first;
+  const names = others.map((file) => basename(file)).join(" and ");
+  if (MODULE.test(first)) {
     throw new RefoldError(
       "invalid_config",
-      `${file}: ${describeIssues(parsed.error)}.${hintFor(parsed.error)}`,
+      `${first} has ${names} beside it. Keep one config, or name one with --config.`,
     );
   }
-  const { $schema: _schema, ...config } = parsed.data;
-  const path = (given: string): string => resolve(dirname(file), given.replace(/^~(?=\/|$)/, homedir()));
+  // A program may keep options of its own in such a module, beside the command line's JSON.
+  note(`Warning: ${first} is used, and not ${names}. Keep one config, or name one with --config.`, "yellow");
+  return first;
+}
+
+function holdsObjects([key, value]: [string, unknown]): boolean {
+  return key === "harnesses"
+    ? Array.isArray(value)
+    : MODEL_OPTIONS.includes(key) && [value].flat().some(isRecord);
+}
+
+function parse<Schema extends z.ZodObject>(schema: Schema, value: unknown, file: string): z.output<Schema> {
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  throw new RefoldError("invalid_config", `${file}: ${describeIssues(error)}.${hintFor(error, schema)}`);
+}
+
+function pathFrom(file: string, given: string): string {
+  return resolve(dirname(file), given.replace(/^~(?=\/|$)/, homedir()));
+}
+
+/** Paths in the file are relative to the file. */
+function withPaths(config: z.output<typeof moduleSchema>, file: string): Config {
+  const path = (given: string): string => pathFrom(file, given);
   const located = <Options extends { workspace?: string; skills?: string[] }>({
     workspace,
     skills,
@@ -47,7 +94,7 @@ export function loadConfig(named: string | undefined): Config {
     change: (value: Value) => Value,
   ): typeof values =>
     values && Object.fromEntries(Object.entries(values).map(([name, value]) => [name, change(value)]));
-  const { store, tools, agents, mcpServers, harnesses } = config;
+  const { store, agents, mcpServers, harnesses } = config;
   return {
     ...located(config),
     agents: each(agents, located),
@@ -57,17 +104,17 @@ export function loadConfig(named: string | undefined): Config {
     ),
     file,
     store: store === undefined || store === "memory" || store.includes("://") ? store : path(store),
-    tools: tools && path(tools),
   };
 }
 
-function hintFor(error: z.ZodError): string {
+function hintFor(error: z.ZodError, schema: z.ZodObject): string {
   const [unknown] = error.issues.flatMap((issue) =>
     issue.code === "unrecognized_keys" && issue.path.length === 0 ? issue.keys : [],
   );
   if (unknown === undefined) return "";
+  if (Object.hasOwn(moduleSchema.shape, unknown)) return ` Only refold.config.ts can set ${unknown}.`;
   const letters = (key: string): string => key.toLowerCase().replace(/[^a-z]/g, "");
-  const keys = Object.keys(configSchema.shape).filter((key) => key !== "$schema");
+  const keys = Object.keys(schema.shape).filter((key) => key !== "$schema");
   const meant =
     keys.find((key) => letters(key) === letters(unknown)) ??
     keys.find((key) => letters(key).slice(0, 5) === letters(unknown).slice(0, 5));

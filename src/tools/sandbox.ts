@@ -6,7 +6,7 @@ import { runtimeFolder } from "../private-folder.js";
 import { stateFolder } from "../state-folder.js";
 import { oneLine } from "../text.js";
 import { isFile, isWithin, realPath } from "../workspace/paths.js";
-import { CONFIG_FILE } from "./scope.js";
+import { CONFIG_FILES } from "./scope.js";
 import { ToolError } from "./tool.js";
 
 export interface Confinement {
@@ -28,7 +28,7 @@ const SCRATCH = ["/tmp", "/var/tmp", "/run"];
 /** NixOS keeps its programs under /run. */
 const PROGRAMS = "/run/current-system";
 /** What is in these runs later, outside any sandbox. */
-const RUN_LATER = [CONFIG_FILE, ".git/config", ".git/hooks"];
+const RUN_LATER = [".git/config", ".git/hooks"];
 /**
  * Root would keep its capabilities, and could mount the disk again. There is no --new-session: the
  * command has no terminal as it is, and must stay in the process group that a timeout kills.
@@ -104,12 +104,14 @@ function couldCreateIn(folder: string): boolean {
   }
 }
 
-/** Where there is no config, and the next refold command in the workspace or in this folder would load one. */
-function vacantConfigs(workspace: string): string[] {
-  return [workspace, ...between(workspace, join(process.cwd(), CONFIG_FILE))]
-    .filter(couldCreateIn)
-    .map((folder) => join(folder, CONFIG_FILE))
-    .filter((path) => !isFile(path));
+/** Where the next refold command, in the workspace or in this folder, would look for a config. */
+function configPaths(workspace: string): string[] {
+  const here = process.cwd();
+  const folders = new Set([
+    workspace,
+    ...(isWithin(workspace, here) ? [here, ...between(workspace, here)] : []),
+  ]);
+  return [...folders].flatMap((folder) => CONFIG_FILES.map((name) => join(folder, name)));
 }
 
 /**
@@ -126,10 +128,13 @@ export function confined(
   const hidden = present([...rules.hidden, stateFolder(), runtimeFolder()]);
   const isShown = (path: string): boolean =>
     !hidden.some((folder) => isWithin(folder, path) && !isWithin(folder, workspace));
-  const guarded = present([...rules.guarded, ...RUN_LATER.map((path) => join(workspace, path))]).filter(
-    (path) => isWithin(workspace, path) && isShown(path),
-  );
-  const placeholders = vacantConfigs(workspace).filter(isShown);
+  const configs = configPaths(workspace).filter(isShown);
+  const guarded = present([
+    ...rules.guarded,
+    ...configs.filter(isFile),
+    ...RUN_LATER.map((path) => join(workspace, path)),
+  ]).filter((path) => isWithin(workspace, path) && isShown(path));
+  const placeholders = configs.filter((path) => !isFile(path) && couldCreateIn(dirname(path)));
   const readable = present(rules.readable ?? []).filter(
     (path) => !isWithin(workspace, path) && isShown(path),
   );

@@ -1,8 +1,10 @@
 import { basename, relative, resolve, sep } from "node:path";
+import { runtimeFolder } from "../private-folder.js";
 import { isWithin, realPath } from "../workspace/paths.js";
 import { ToolError } from "./tool.js";
 
-export const CONFIG_FILE = "refold.config.json";
+/** The names under which a command finds the project's config. */
+export const CONFIG_FILES = ["json", "ts", "js", "mjs"].map((extension) => `refold.config.${extension}`);
 
 /** Where the file tools may go. All paths are real, with no links in them. */
 export interface Scope {
@@ -13,6 +15,8 @@ export interface Scope {
   guarded: string[];
   /** Folders outside the workspace that may be read: those of skills. */
   readable(): string[];
+  /** The file that holds a path's text. It is another for the SKILL.md of a skill that has evolved. */
+  source?(path: string): Promise<string>;
 }
 
 export function pathToRead(scope: Scope, path: string): string {
@@ -24,10 +28,22 @@ export function pathToWrite(scope: Scope, path: string): string {
   const names = [basename(real), basename(path)].map((name) => name.toLowerCase());
   // Git runs what its hooks and config name, so a write there would get around approval.
   const inGit = relative(scope.root, real).toLowerCase().split(sep).includes(".git");
-  if (inGit || names.includes(CONFIG_FILE) || scope.guarded.includes(real)) {
+  // That folder holds the compiled form of a config in code.
+  const isRefolds = isWithin(realPath(runtimeFolder()), real);
+  if (
+    inGit ||
+    isRefolds ||
+    names.some((name) => CONFIG_FILES.includes(name)) ||
+    scope.guarded.includes(real)
+  ) {
     throw new ToolError("PathRefused", `${path} configures refold or git, and file tools may not change it.`);
   }
   return real;
+}
+
+/** The file to open for a path that `pathToRead` gave. */
+export async function sourceOf(scope: Scope, real: string): Promise<string> {
+  return (await scope.source?.(real)) ?? real;
 }
 
 /** How a path is shown to the model: relative to the workspace, where it lies inside. */

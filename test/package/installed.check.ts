@@ -109,6 +109,28 @@ describe.each(Object.keys(SOURCES))("installed from %s", (source) => {
     expect(JSON.parse(await get("/v1/runs")).runs).toMatchObject([{ id: "greet", status: "success" }]);
   });
 
+  const CONFIG = `import { defineConfig, defineTool } from "refold";
+    import { scriptedModel } from "refold/testing";
+    import { z } from "zod";
+    const input = z.object({ who: z.string() });
+    export default defineConfig({
+      tools: [defineTool({ name: "greeting", description: "Greets", input, run: ({ who }) => "Hi, " + who })],
+      model: scriptedModel(({ step, messages }) =>
+        step === 0
+          ? { toolCalls: [{ name: "greeting", arguments: { who: "world" } }] }
+          : { text: messages.at(-1)?.content + " <COMPLETE>" }),
+    });`;
+
+  test("refold.config.ts compiles strictly, and works in the project and where nothing is installed", async () => {
+    const inside = join(project, "typed");
+    writeFiles(inside, { "refold.config.ts": CONFIG });
+    const strictly = ["--strict", "--noEmit", "--module", "nodenext", "--types", "node"];
+    await sh(inside, [join(ROOT, "node_modules/.bin/tsc"), ...strictly, "refold.config.ts"]);
+
+    for (const cwd of [inside, folder({ "refold.config.ts": CONFIG })])
+      expect(await sh(cwd, [bin, "run", "Greet.", "--no-analyze"])).toBe("Hi, world\n");
+  });
+
   test("the README's example compiles strictly, with every declaration checked, and runs", async () => {
     const [, example] = /^```ts\n(.*?)^```/ms.exec(readFileSync(join(installed, "README.md"), "utf8"));
     writeFiles(project, {

@@ -1,0 +1,60 @@
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, extname, join } from "node:path";
+import type { Jiti } from "jiti";
+import { messageOf, RefoldError } from "../errors.js";
+import { runtimeFolder } from "../private-folder.js";
+import { decodeText, isRecord, oneLine } from "../text.js";
+import { isWithin } from "../workspace/paths.js";
+
+/** Runs a config that is code, and returns its default export. */
+export async function readConfigModule(file: string): Promise<Record<string, unknown>> {
+  const jiti = await loaderFor(file);
+  let options: unknown;
+  try {
+    // Node itself would load a JavaScript file, and would not find a refold that is installed globally.
+    const how = { filename: file, ext: extname(file).toLowerCase(), async: true, forceTranspile: true };
+    const exported = await jiti.evalModule(decodeText(readFileSync(file)), how);
+    const isCommonJs = !isRecord(exported) || (!exported.__esModule && Object.keys(exported).length > 0);
+    options = await (isCommonJs ? exported : exported.default);
+  } catch (error) {
+    throw new RefoldError(
+      "invalid_config",
+      `The config ${file} cannot be loaded: ${describeFault(error, dirname(file))}`,
+    );
+  }
+  if (isRecord(options)) return options;
+  throw new RefoldError(
+    "invalid_config",
+    `The config ${file} exports no options. End it with: export default defineConfig({ … })`,
+  );
+}
+
+async function loaderFor(file: string): Promise<Jiti> {
+  const { createJiti } = await import("jiti");
+  const hasZod = createJiti(file, { fsCache: false }).esmResolve("zod", { try: true });
+  const ownZod = dirname(createRequire(import.meta.url).resolve("zod/package.json"));
+  return createJiti(file, {
+    // Not the project's node_modules, where a run could plant code in the cache.
+    fsCache: join(runtimeFolder(), "configs"),
+    interopDefault: false,
+    // The refold that is running, whichever other copy the project has or lacks.
+    virtualModules: {
+      refold: await import("../index.js"),
+      "refold/testing": await import("../testing.js"),
+      "refold/machines": await import("../../machines/index.js"),
+    },
+    alias: hasZod ? {} : { zod: ownZod },
+  });
+}
+
+/** The error on one line, with the innermost place in the project's own code. */
+function describeFault(error: unknown, project: string): string {
+  const said = oneLine(messageOf(error).replace(/\nRequire stack:\n- (.*)[\s\S]*/, ", imported by $1"), 500);
+  const stack = (error instanceof Error && error.stack) || "";
+  const places = [...stack.matchAll(/^ +at (?:.* \(|async )?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/gm)];
+  const place = places
+    .map(([, at = ""]) => at)
+    .find((at) => isWithin(project, at) && !at.includes("/node_modules/"));
+  return place ? `${said} (at ${place})` : said;
+}
