@@ -2,9 +2,10 @@ import { once } from "node:events";
 import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { checkoutRun } from "../../src/engine/time-travel/checkout.js";
 import { sandboxProblem } from "../../src/tools/sandbox.js";
+import { CONFIG_FILES } from "../../src/tools/scope.js";
 import { attachCommand, planCommand } from "../../src/tools/shell/command.js";
 import { project } from "../support/cli.js";
 import { call, done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
@@ -13,14 +14,18 @@ import { folder, until } from "../support/files.js";
 const problem = sandboxProblem();
 if (problem) console.warn(`The sandbox's tests are skipped: ${problem}`);
 
-function inSandbox(cwd, command, { timeoutSeconds = 60, ...rules } = {}) {
+function inSandbox(
+  cwd,
+  command,
+  { timeoutSeconds = 60, signal = new AbortController().signal, spools = folder(), ...rules } = {},
+) {
   const shell = {
     cwd,
     env: () => process.env,
-    spools: folder(),
+    spools,
     sandbox: { hidden: [], guarded: [], ...rules },
   };
-  return attachCommand(shell, planCommand(shell, command, timeoutSeconds), new AbortController().signal);
+  return attachCommand(shell, planCommand(shell, command, timeoutSeconds), signal);
 }
 
 describe.skipIf(problem)("under bubblewrap", () => {
@@ -91,6 +96,73 @@ describe.skipIf(problem)("under bubblewrap", () => {
     const to = folder();
     await checkoutRun(engine.runtime, run.id, { to });
     expect(readdirSync(to)).toEqual(["started"]);
+  });
+
+  test.each(CONFIG_FILES)(
+    "%s can be neither made nor changed, down to the folder that refold runs in",
+    async (name) => {
+      const workspace = folder({ [`app/${name}`]: "mine", "app/web/index.html": "" });
+      const cwd = vi.spyOn(process, "cwd").mockReturnValue(join(workspace, "app/web"));
+      const running = inSandbox(
+        workspace,
+        `for f in {.,app,app/web}/${name}; do rm -rf $f; echo x > $f; done`,
+      );
+      cwd.mockRestore();
+      await running;
+
+      expect(readdirSync(workspace, { recursive: true }).sort()).toEqual(
+        ["app", `app/${name}`, "app/web", "app/web/index.html"].sort(),
+      );
+      expect(readFileSync(join(workspace, "app", name), "utf8")).toBe("mine");
+    },
+  );
+
+  describe("in nested workspaces", () => {
+    const PLANT = "echo {} > refold.config.json";
+    /** Waits for a file, but not for good: the command that makes it may have to wait its turn. */
+    const awaiting = (file) => `for i in $(seq 50); do [ -e ${file} ] || sleep 0.02; done`;
+
+    test("a command that ends leaves the other's guard standing", async () => {
+      const outer = folder({ "inner/file": "" });
+      const inner = join(outer, "inner");
+      const cwd = vi.spyOn(process, "cwd").mockReturnValue(inner);
+      const first = inSandbox(outer, `touch inner/first; ${awaiting("inner/second")}`);
+      cwd.mockRestore();
+      await until(() => existsSync(join(inner, "first")));
+      const second = inSandbox(inner, `touch second; until [ -e go ]; do sleep 0.02; done; ${PLANT}`);
+      await first;
+      writeFileSync(join(inner, "go"), "");
+
+      expect((await second).output).toContain("Is a directory");
+      expect(readdirSync(inner).sort()).toEqual(["file", "first", "go", "second"]);
+    });
+
+    test("the outer command cannot take the inner one's guard away", async () => {
+      const outer = folder({ "inner/file": "" });
+      const inner = join(outer, "inner");
+      const first = inSandbox(inner, `touch first; ${awaiting("tidied")}; ${PLANT}`);
+      await until(() => existsSync(join(inner, "first")));
+      await inSandbox(outer, "find . -type d -empty -delete; touch inner/tidied");
+
+      expect((await first).output).toContain("Is a directory");
+      expect(readdirSync(inner).sort()).toEqual(["file", "first", "tidied"]);
+    });
+
+    test("a command that waits its turn can be cancelled, and one beside it does not wait", async () => {
+      const outer = folder({ "a/file": "", "b/file": "" });
+      const running = inSandbox(join(outer, "a"), "touch started; until [ -e go ]; do sleep 0.02; done");
+      await until(() => existsSync(join(outer, "a/started")));
+      expect((await inSandbox(join(outer, "b"), "true")).outcome).toBe("ok");
+      const [cancel, spools] = [new AbortController(), folder()];
+      const waiting = inSandbox(outer, "touch ran", { signal: cancel.signal, spools });
+      await until(() => readdirSync(spools, { recursive: true }).some((path) => path.endsWith("claim")));
+      cancel.abort();
+
+      expect((await waiting).outcome).toBe("cancelled");
+      writeFileSync(join(outer, "a/go"), "");
+      await running;
+      expect(readdirSync(outer).sort()).toEqual(["a", "b"]);
+    });
   });
 
   test("a run's command reaches neither a server nor the store, as it does without the sandbox", async () => {
