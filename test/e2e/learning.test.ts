@@ -71,6 +71,25 @@ test("the whole circle: a bad skill is fixed, the fix works, and a worse one is 
   expect(["wrong.txt", "worse.txt"].filter((name) => existsSync(join(workspace, name)))).toEqual([]);
 });
 
+test("a run that replaces a person's skill prints the diff, and a command that brings the skill back", async () => {
+  const { workspace, next, refold, json } = await greetings({ evolution: "auto" });
+  writeFiles(workspace, { "mine/greet/SKILL.md": BAD });
+  next.fix = "hello.txt";
+
+  const { stderr } = await refold("run", "Greet.", "--skills", "mine");
+
+  expect(stderr).toContain("\n-Put the greeting in wrong.txt.\n+Put the greeting in hello.txt.\n");
+  const [, undo] = /^Undo it with: refold (.*)$/m.exec(stderr);
+  const { version } = await json("skills", "show", "greet", "--skills", "mine");
+  expect((await refold(...undo.split(" "))).stdout).toMatch(
+    `greet@${version} is rolled back. The current version is`,
+  );
+  expect((await json("skills", "show", "greet", "--skills", "mine")).origin).toBe("file");
+
+  next.fix = "other.txt";
+  expect((await refold("run", "Greet.", "--evolution", "review")).stderr).toMatch(/fix, pending(?!.*Undo)/s);
+});
+
 test("a trial waits for approvals, promotes only what is no worse, and counts in no record", async () => {
   const { root, workspace, next, engine, json, refold } = await greetings();
   const learn = async (fix) => {

@@ -81,7 +81,7 @@ export function textOf(
   return skill && (originals[keyOf(skill)] ?? versions[keyOf(skill)]);
 }
 
-function diffOf(parent: (SkillText & SkillRef) | undefined, child: Version): string {
+export function diffOf(parent: (SkillText & SkillRef) | undefined, child: Version): string {
   const [before, after] = [parent ? formatSkill(parent) : "", formatSkill(child)];
   return createTwoFilesPatch(parent ? keyOf(parent) : "/dev/null", keyOf(child), before, after).replace(
     /^=+\n/,

@@ -1,6 +1,3 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
 import { codeOf, RefoldError } from "../../errors.js";
 import type { Draft } from "../../events/index.js";
 import { runOptions } from "../../events/settings.js";
@@ -15,14 +12,13 @@ import { checkDrivable } from "../drivable.js";
 import { loadRun } from "../load.js";
 import type { Runtime } from "../runtime.js";
 import { startRun } from "../start.js";
-import { checkoutRun } from "../time-travel/checkout.js";
 import { runSetup } from "../time-travel/setup.js";
 import { textOf } from "./catalogue.js";
 import { type Choice, candidateOf, type Marked, promote } from "./curate.js";
 import { changeLedger, type Library } from "./library.js";
 import { phaseOutcome } from "./records.js";
+import { fillTrialFolder, newTrialFolder, trialFolderOf } from "./trial-folder.js";
 
-const SCRATCH = "refold-trial-";
 /** A skill's own text costs tokens, and so does chance. */
 const TOKEN_ALLOWANCE = 1.25;
 
@@ -93,11 +89,12 @@ export async function planTrial(runtime: Runtime, library: Library, choice: Choi
 /** Queues a side's run, in a scratch folder with the files as the source run found them. */
 export async function prepareSide(
   runtime: Runtime,
-  { source: { run } }: Trial,
+  { source }: Trial,
   side: Side,
   options: TrialOptions,
 ): Promise<void> {
   if ((await lastSeq(runtime.store, side.run)) > 0) return;
+  const { run } = source;
   // What was approved for the source run is not approved for its trial.
   const {
     yes: _yes,
@@ -112,9 +109,9 @@ export async function prepareSide(
     opening.push({ type: "settings.changed", data: { changes: { onlyTools, withheldTools }, by: "trial" } });
   if (recorded.workspace === undefined && options.setup !== undefined)
     throw new RefoldError("no_workspace", `Run ${run.id} had no workspace, so --setup has nowhere to run.`);
-  const workspace = recorded.workspace && mkdtempSync(join(tmpdir(), SCRATCH));
+  const folder = recorded.workspace && newTrialFolder();
   try {
-    if (workspace) await checkoutRun(runtime, run.id, { at: 1, to: workspace });
+    const workspace = folder && (await fillTrialFolder(runtime, source, folder));
     if (workspace && options.setup !== undefined) await runSetup(runtime, workspace, options.setup);
     await startRun(
       runtime,
@@ -136,7 +133,7 @@ export async function prepareSide(
       opening,
     );
   } catch (error) {
-    if (workspace) rmSync(workspace, { recursive: true, force: true });
+    if (folder) await removeAll(folder);
     throw error;
   }
 }
@@ -174,7 +171,8 @@ export async function concludeTrial(
   ]);
   for (const id of runs) {
     const { workspace } = (await loadRun(runtime.store, id)).state.run.settings;
-    if (workspace && basename(workspace).startsWith(SCRATCH)) await removeAll(workspace);
+    const folder = workspace && trialFolderOf(workspace);
+    if (folder) await removeAll(folder);
   }
   const [candidate, baseline] = [reportOf(results[0]), reportOf(results[1])];
   return {

@@ -6,6 +6,8 @@ import type { RunState } from "../../state/fold.js";
 import type { Scope } from "../../tools/scope.js";
 import type { Shell } from "../../tools/shell/command.js";
 import { realPath } from "../../workspace/paths.js";
+import { currentSkillFile } from "../learning/skill-file.js";
+import { trialFolderOf } from "../learning/trial-folder.js";
 import type { Runtime } from "../runtime.js";
 import type { ToolSite } from "./toolbox.js";
 
@@ -13,12 +15,16 @@ export function storeFolder({ store }: Runtime): string {
   return realPath(store.backend.folder);
 }
 
-export function shellOf(runtime: Runtime, { run }: RunState): Shell {
+export function shellOf(runtime: Runtime, { run, skills }: RunState): Shell {
+  const cwd = run.settings.workspace ?? "";
+  // A trial's repository may lie above its workspace, in a /tmp that the sandbox hides.
+  const trial = skills.pinned && trialFolderOf(cwd);
+  const readable = [...run.settings.skills, ...(trial ? [trial] : [])];
   return {
-    cwd: run.settings.workspace ?? "",
+    cwd,
     env: () => runtime.secrets.scrub(process.env),
     sandbox: run.settings.sandbox
-      ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable: run.settings.skills }
+      ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable }
       : undefined,
     spools: join(storeFolder(runtime), "spool", run.uid),
   };
@@ -31,5 +37,7 @@ export function scopeOf({ runtime, state }: ToolSite): Scope {
     const { skills, phase } = state();
     return phase.name === "phase2" ? [] : [...skills.selected, ...skills.retrieved].flatMap(foldersOf);
   };
-  return { root, hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable };
+  const source = (path: string): Promise<string> =>
+    currentSkillFile(runtime, state(), path, shellOf(runtime, state()).spools);
+  return { root, hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable, source };
 }
