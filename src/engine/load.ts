@@ -30,6 +30,13 @@ export function noSuchRun(id: string): RefoldError {
   );
 }
 
+function lostEvent(id: string, seq: number): RefoldError {
+  return new RefoldError(
+    "store_damaged",
+    `Run ${id} has lost event ${seq}. \`refold doctor\` checks the other runs. Restore this one from a backup, into a new store.`,
+  );
+}
+
 /** A run's state now, or after event `at`. It reads the checkpoint and the events after it. */
 export async function loadRun(store: Store, id: string, at?: number): Promise<Loaded> {
   const first = isRunId(id) ? await readEvent(store, id, 1) : undefined;
@@ -39,16 +46,18 @@ export async function loadRun(store: Store, id: string, at?: number): Promise<Lo
   }
   const charts = await chartsOf(first, (digest) => readContent(store, digest));
   const latest = await readCheckpoint(store, id);
-  const checkpoint = latest && latest.seq <= (at ?? latest.seq) ? latest : undefined;
+  const early = latest && latest.seq <= (at ?? latest.seq) ? latest : undefined;
+  const thawed =
+    early &&
+    (await thaw(early.json, charts, (count) => readLatest(store, id, "tool.finished", early.seq, count)));
+  // Where the checkpoint does not fit the log, a fold from the start finds out why.
+  const checkpoint = thawed && early;
 
-  let state = checkpoint
-    ? await thaw(checkpoint.json, charts, (count) =>
-        readLatest(store, id, "tool.finished", checkpoint.seq, count),
-      )
-    : emptyState(charts);
+  let state = thawed ?? emptyState(charts);
   let hash = checkpoint?.hash ?? "";
   for await (const page of readPages(store, id, { after: state.seq, through: at })) {
     for (const stored of page) {
+      if (stored.seq !== state.seq + 1) throw lostEvent(id, state.seq + 1);
       state = fold(state, decode(stored)).state;
       hash = stored.hash;
     }

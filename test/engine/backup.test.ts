@@ -6,6 +6,7 @@ import { z } from "zod";
 import { importFile } from "../../src/engine/archive/import.js";
 import { exportLines } from "../../src/engine/archive/write.js";
 import { checkStore } from "../../src/engine/doctor/store.js";
+import { promote, rollBack } from "../../src/engine/learning/curate.js";
 import { defineTool } from "../../src/index.js";
 import { LIMITS } from "../../src/limits.js";
 import { streamNames } from "../../src/store/events.js";
@@ -103,14 +104,15 @@ async function moveOut(store) {
   return fileWith(lines.join("\n"));
 }
 
+const fix = ({ run }, name, body) =>
+  run({
+    select: pick(name),
+    analysis: report({ suggestions: [suggest("fix", name)] }),
+    evolution: write(name, body),
+  });
+
 test("a backup joins a store that has learnt other things, and overrules none of them", async () => {
   const skills = [["a"], ["b"]];
-  const fix = ({ run }, name, body) =>
-    run({
-      select: pick(name),
-      analysis: report({ suggestions: [suggest("fix", name)] }),
-      evolution: write(name, body),
-    });
   const old = await school(skills);
   const [theirs] = (await fix(old, "a", "Do a as the backup says.")).evolvedSkills;
   await fix(old, "b", "Do b as the backup says.");
@@ -130,6 +132,31 @@ test("a backup joins a store that has learnt other things, and overrules none of
   expect(await importFile(store, file)).toEqual({ imported: [], skipped: imported, warnings: [] });
   expect((await used.library()).ledger).toEqual(ledger);
   expect((await checkStore(used.engine.runtime)).problems).toEqual([]);
+});
+
+test("a backup's rollback counts, and where the store has changed that skill too, the user is told", async () => {
+  const skills = [["a"], ["b"]];
+  const old = await school(skills);
+  const [{ version }] = (await fix(old, "a", "Do a badly.")).evolvedSkills;
+  await fix(old, "b", "Do b badly.");
+  const shared = await moveOut(old.engine.runtime.store);
+  await importFile(old.engine.runtime.store, shared);
+  for (const name of ["a", "b"]) await rollBack(old.engine.runtime, await old.library(), { name }, "ann");
+  const file = await moveOut(old.engine.runtime.store);
+  const used = await school(skills);
+  const { runtime } = used.engine;
+  await importFile(runtime.store, shared);
+  await promote(runtime, await used.library(), { name: "a" }, "bob");
+
+  expect((await importFile(runtime.store, file)).warnings).toEqual([
+    expect.stringMatching(`^The file rolls back a@${version}, .*\`refold skills rollback a ${version}\``),
+  ]);
+  expect([(await used.skill("a")).body, (await used.skill("b")).body]).toEqual([
+    "Do a badly.",
+    "Steps of b.",
+  ]);
+  await rollBack(runtime, await used.library(), { name: "a", version }, "bob");
+  expect((await importFile(runtime.store, file)).warnings).toEqual([]);
 });
 
 test("a store keeps its own session of the same key, takes the runs, and says so", async () => {

@@ -70,12 +70,7 @@ export async function importFile(store: Store, file: string): Promise<Imported> 
 /** Deals with a side stream that the store has too, and returns what the user should know of that. */
 async function reconcile(store: Store, events: [StoredEvent, ...StoredEvent[]]): Promise<string[]> {
   const [{ stream, data }] = events;
-  if (stream === SKILLS_STREAM) {
-    return (await mergeSkills(store, events)).map(
-      (version) =>
-        `The skill ${version} waits for review, since the store has changed that skill too. See \`refold skills history\`.`,
-    );
-  }
+  if (stream === SKILLS_STREAM) return mergeSkills(store, events);
   // Cooldowns pass within minutes, so the file's are no loss.
   if (!stream.startsWith(SESSION_PREFIX)) return [];
   return [
