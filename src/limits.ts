@@ -10,4 +10,6 @@ export const LIMITS = {
   replyChars: 4_000_000,
   eventBytes: 32 * MB,
   importLineBytes: 96 * MB,
+  /** Arrays and objects within each other. JSON.stringify runs out of stack a little past this. */
+  jsonDepth: 4000,
 } as const;

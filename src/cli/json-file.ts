@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import type { ParseError } from "jsonc-parser";
 import { messageOf, RefoldError } from "../errors.js";
+import { isTextTooDeep, TOO_DEEP } from "../nesting.js";
 import { decodeText, oneLine, parseJson } from "../text.js";
 
 /** Reads JSON that a person wrote, so comments and trailing commas are allowed. */
@@ -19,6 +20,7 @@ export function readJsonFile(file: string, what: "config" | "output schema"): un
     refuse(`cannot be read (${messageOf(error)}). Check its path.`);
   }
   if (text.trim() === "") refuse("is empty. Write {} in it, at least.");
+  if (isTextTooDeep(text)) refuse(`is ${TOO_DEEP}. Flatten it.`);
   const strict = parseJson(text);
   if (strict !== undefined) return strict;
 
