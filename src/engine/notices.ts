@@ -1,5 +1,6 @@
 import type { Notice } from "../store/backend.js";
 import type { Store } from "../store/store.js";
+import { type Interest, pollFor } from "./poller.js";
 
 /** Remembers notices, so that none slips by between a look at the store and a wait. */
 export class Watch {
@@ -7,7 +8,10 @@ export class Watch {
   #wake = (): void => {};
   readonly stop: () => void;
 
-  constructor(store: Store, matters: (notice: Notice) => boolean) {
+  constructor(
+    private readonly store: Store,
+    matters: (notice: Notice) => boolean,
+  ) {
     this.stop = store.listen((notice) => {
       if (!matters(notice)) return;
       this.#heard = true;
@@ -16,15 +20,27 @@ export class Watch {
   }
 
   /** Returns at a notice, after `pollMs` or on abort, and says whether there was a notice. */
-  async next(pollMs: number, signal?: AbortSignal): Promise<boolean> {
+  next(pollMs: number, signal?: AbortSignal): Promise<boolean> {
+    return this.#wait((wake) => {
+      const timer = setTimeout(wake, pollMs);
+      return () => clearTimeout(timer);
+    }, signal);
+  }
+
+  /** The same for a wait that many may be in: the store's one poller stands in for the timer. */
+  until(interest: Interest, signal?: AbortSignal): Promise<boolean> {
+    return this.#wait((wake) => pollFor(this.store, interest, wake), signal);
+  }
+
+  async #wait(setAlarm: (wake: () => void) => () => void, signal?: AbortSignal): Promise<boolean> {
     if (!this.#heard && !signal?.aborted) {
       await new Promise<void>((resolve) => {
         const wake = (): void => {
-          clearTimeout(timer);
+          clearAlarm();
           signal?.removeEventListener("abort", wake);
           resolve();
         };
-        const timer = setTimeout(wake, pollMs);
+        const clearAlarm = setAlarm(wake);
         signal?.addEventListener("abort", wake);
         this.#wake = wake;
       });

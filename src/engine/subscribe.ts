@@ -20,16 +20,21 @@ const HEADS = `SELECT id, (SELECT max(seq) FROM events WHERE stream = id), ended
 
 /** Every run's new events, from any process, once each and in each run's order. This engine's own come without delay. */
 export function subscribe(store: Store, listener: (event: RunEvent) => void): () => void {
-  const subscription = new Subscription(store, listener);
-  return () => subscription.stop();
+  const subscription = subscriptions.get(store) ?? new Subscription(store);
+  subscriptions.set(store, subscription);
+  return subscription.add(listener);
 }
+
+/** A store's listeners share one subscription, and so one poll. */
+const subscriptions = new WeakMap<Store, Subscription>();
 
 /**
  * Notices are lost when the owner changes, or when a writer dies just after its commit. So this keeps
  * its place in each run, and polls. Polling is also what makes an idle guest find the next owner.
  */
 class Subscription {
-  /** How far the listener has heard. `first` tells a run from a deleted one of the same id. */
+  readonly #listeners = new Set<(event: StoredEvent) => void>();
+  /** How far the listeners have heard. `first` tells a run from a deleted one of the same id. */
   readonly #told = new Map<string, { seq: number; first?: string }>();
   /** Where each run stood when the subscription began. */
   #baseline: Map<string, number> | undefined;
@@ -40,10 +45,7 @@ class Subscription {
   #timer: NodeJS.Timeout | undefined;
   #stopListening: (() => void) | undefined;
 
-  constructor(
-    private readonly store: Store,
-    private readonly listener: (event: RunEvent) => void,
-  ) {
+  constructor(private readonly store: Store) {
     this.#stopListening = store.listen((notice) => {
       if (notice.kind !== "appended" || !isRunId(notice.stream)) return;
       const { stream, from, to, events } = notice;
@@ -55,7 +57,16 @@ class Subscription {
     this.#pollAfter(0);
   }
 
-  stop(): void {
+  add(listener: (event: RunEvent) => void): () => void {
+    const hear = (stored: StoredEvent): void => listener(decode(stored));
+    this.#listeners.add(hear);
+    return () => {
+      if (this.#listeners.delete(hear) && this.#listeners.size === 0) this.#stop();
+    };
+  }
+
+  #stop(): void {
+    if (this.#stopListening) subscriptions.delete(this.store);
     clearTimeout(this.#timer);
     this.#stopListening?.();
     this.#stopListening = undefined;
@@ -71,11 +82,14 @@ class Subscription {
     const isNew = seq > (told?.seq ?? 0) || (seq === 1 && told?.first !== hash);
     if (!isNew || !this.#stopListening) return;
     this.#told.set(stream, { seq, first: seq === 1 ? hash : told?.first });
-    try {
-      this.listener(decode(stored));
-    } catch (error) {
-      // A listener's fault must not stop a run.
-      process.emitWarning(error instanceof Error ? error : String(error));
+    // A copy, since a listener that subscribes another must not have it hear this event.
+    for (const hear of [...this.#listeners]) {
+      try {
+        if (this.#listeners.has(hear)) hear(stored);
+      } catch (error) {
+        // A listener's fault must not stop a run.
+        process.emitWarning(error instanceof Error ? error : String(error));
+      }
     }
   }
 
@@ -96,7 +110,7 @@ class Subscription {
   #pollAfter(delayMs: number): void {
     this.#timer = setTimeout(async () => {
       const tookMs = await this.#poll().catch((error) => {
-        if (codeOf(error) === "engine_closed") this.stop();
+        if (codeOf(error) === "engine_closed") this.#stop();
         return POLL_MS / 10;
       });
       if (this.#stopListening) this.#pollAfter(Math.max(POLL_MS, tookMs * POLL_SHARE));
