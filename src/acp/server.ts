@@ -55,7 +55,11 @@ function answering<Context, Response>(
 export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.AgentApp {
   const workspaces = new Map<string, string>();
   const turns = new Map<string, Turn>();
-  runtime.onText = (delta, run): void => turns.get(run)?.text(delta);
+  const { onText } = runtime;
+  runtime.onText = (delta, run): void => {
+    turns.get(run)?.text(delta);
+    onText?.(delta, run);
+  };
 
   async function open(key: string, { cwd, mcpServers = [] }: Opening): Promise<void> {
     if (!isAbsolute(cwd) || !statSync(cwd, { throwIfNoEntry: false })?.isDirectory())

@@ -11,6 +11,7 @@ import { inert } from "../text.js";
 import type { Connection } from "./connect.js";
 import { EXIT, EXIT_OF_STATUS } from "./exit.js";
 import { Progress } from "./progress.js";
+import { replacedSkillLines } from "./replaced-skills.js";
 import { headline, learningLines, nextMoves } from "./report.js";
 import { canAsk, note, printJson, printRaw } from "./terminal.js";
 
@@ -77,8 +78,10 @@ export async function watching<T>(
     else progress.aside(event);
   };
   const unsubscribe = engine.subscribe(show);
+  const { onText } = runtime;
   runtime.onText = (delta, runId): void => {
     if (runId === shownId) progress.text(delta);
+    onText?.(delta, runId);
   };
   const signalled = untilSignal(connection);
   try {
@@ -102,6 +105,7 @@ export async function watching<T>(
     }
   } finally {
     unsubscribe();
+    runtime.onText = onText;
   }
 }
 
@@ -115,6 +119,7 @@ async function seeOut(connection: Connection, run: Run, outcome: RunResult): Pro
   );
   const result = await run.show();
   for (const line of learningLines(result, connection.command)) note(line, "dim");
+  for (const line of await replacedSkillLines(connection, result)) note(line);
   if (result.spawnedBy && result.status !== "waiting") await reportOnParent(connection, result);
   return result;
 }

@@ -28,6 +28,8 @@ export interface Needs {
   /** The command may drive a run, so the user's tools are loaded. */
   drives?: boolean;
   options?: EngineOptions;
+  /** Where the command has loaded it already. A config that is code must run only once. */
+  config?: Config;
 }
 
 export function globalArguments({ store, config }: GlobalFlags): string[] {
@@ -50,23 +52,25 @@ export async function withEngine<T>(
   needs: Needs,
   use: (connection: Connection) => Promise<T>,
 ): Promise<T> {
-  const config = loadConfig(flags.config);
-  const { file, tools, ...fromFile } = config;
+  const config = needs.config ?? (await loadConfig(flags.config));
+  const { file, toolsModule, ...fromFile } = config;
   const { REFOLD_STORE, REFOLD_MODEL, OPENAI_BASE_URL } = process.env;
   const options: EngineOptions = {
     ...fromFile,
     store: flags.store ?? (REFOLD_STORE || fromFile.store),
     model: REFOLD_MODEL || fromFile.model,
     baseUrl: OPENAI_BASE_URL ? undefined : fromFile.baseUrl,
-    tools: needs.drives && tools ? await loadTools(tools) : [],
+    tools: needs.drives && toolsModule ? await loadTools(toolsModule) : fromFile.tools,
     ...Object.fromEntries(Object.entries(needs.options ?? {}).filter(([, value]) => value !== undefined)),
   };
-  const runtime = await createRuntime(options, {
-    guarded: [file, tools].filter((path) => path !== undefined),
-  });
+  // The file's model object stays known under another default, since runs may name it.
+  const model = typeof fromFile.model === "object" ? fromFile.model : options.model;
+  const guarded = [file, toolsModule].filter((path) => path !== undefined);
+  const runtime = await createRuntime({ ...options, model }, { guarded });
+  if (typeof options.model === "string" && model !== options.model) runtime.defaults.model = options.model;
   const engine = engineOf(runtime);
   const stately = flags.inspect ? await (await import("./stately.js")).openStately() : undefined;
-  runtime.inspect = stately?.inspect;
+  runtime.inspect = stately?.inspect ?? runtime.inspect;
   try {
     return await use({
       engine,

@@ -25,7 +25,7 @@ export function buildProgram(): Command {
       "--store <location>",
       "a folder, or a postgres:// URL (REFOLD_STORE); the default is one for each project",
     )
-    .option("--config <file>", "the default is the project's refold.config.json")
+    .option("--config <file>", "the default is the project's refold.config.json, .ts, .js or .mjs")
     .option("--json", "print one JSON value to stdout")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: () => {} })

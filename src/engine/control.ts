@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { userInfo } from "node:os";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
+import { refuseTooDeep } from "../nesting.js";
 import type { RunState } from "../state/fold.js";
 import { hasEnded } from "../state/next.js";
 import { questionId } from "../state/views/calls.js";
@@ -153,6 +154,8 @@ export async function approve(runtime: Runtime, id: string, options: ApproveOpti
   const others = waiting.filter((call) => !openQuestions(state).includes(call));
   const calls = others.length > 0 ? others : waiting;
   const { always, arguments: edited } = options;
+  refuseTooDeep(edited, "arguments");
+  refuseTooDeep(options.result, "result");
   const result = options.result === undefined ? undefined : asText(options.result);
   if (edited !== undefined) await checkEdit(runtime, state, calls, edited);
   return {

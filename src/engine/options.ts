@@ -8,6 +8,7 @@ import { isAiSdkModel, SPECIFICATIONS, vendorOf } from "../models/ai-sdk/languag
 import { endpointSettings, provider } from "../models/endpoints.js";
 import type { Model } from "../models/model.js";
 import type { ModelObject, NamedObjects } from "../models/objects.js";
+import { refuseTooDeep } from "../nesting.js";
 import { isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
 import { mcpServer } from "../tools/mcp/config.js";
@@ -204,5 +205,6 @@ export function parseOptions<Parsed>(
   const parsed = schema.safeParse(given);
   if (!parsed.success)
     throw new RefoldError("invalid_input", `Invalid options: ${describeIssues(parsed.error)}`);
+  for (const [key, value] of Object.entries(parsed.data as object)) refuseTooDeep(value, key);
   return { ...parsed.data, ...(objects.size > 0 && { objects }) };
 }

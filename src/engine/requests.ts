@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { RefoldError } from "../errors.js";
 import { type Draft, EVENTS } from "../events/index.js";
 import { type Settings, settings } from "../events/settings.js";
 import { jsonObject } from "../events/shapes.js";
+import { isSameJson } from "../nesting.js";
 import { accepts, type RunState } from "../state/fold.js";
 import { hasEnded, pending } from "../state/next.js";
 import { metaOf } from "../state/stack.js";
@@ -159,7 +159,7 @@ function resume(state: RunState, request: Of<"resume">, now: number): Draft[] {
   if (hasEnded(state)) return [];
   const { by } = request;
   const differs = ([name, value]: [string, unknown]): boolean =>
-    !isDeepStrictEqual(value, state.run.settings[name as keyof Settings]);
+    !isSameJson(value, state.run.settings[name as keyof Settings]);
   const changes: Partial<Settings> = Object.fromEntries(Object.entries(request.changes).filter(differs));
   const changed = Object.keys(changes).length > 0;
   const drafts: Draft[] = changed ? [{ type: "settings.changed", data: { changes, by } }] : [];

@@ -1,5 +1,6 @@
 import type { RunEvent } from "../events/index.js";
 import { decode } from "../events/stored.js";
+import { copyJson } from "../nesting.js";
 import type { RunState } from "../state/fold.js";
 import { CallList, type RunResult, resultOf } from "../state/result.js";
 import type { Notice } from "../store/backend.js";
@@ -37,11 +38,6 @@ export interface Run<Output = unknown> {
   show(options?: { at?: number }): Promise<RunResult<Output>>;
 }
 
-/** How soon the death of another process's driver is noticed. */
-const POLL_MS = 250;
-/** A driver in this process tells of all that it does. */
-const OWN_POLL_MS = 5000;
-
 function mayBeRest(notice: Notice): boolean {
   if (notice.kind !== "appended") return notice.kind === "released";
   return notice.events?.some(({ type }) => type === "approval.requested") ?? false;
@@ -61,18 +57,20 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
     const watch = new Watch(store, ({ stream }) => stream === id);
     try {
       // From the event before, since that one may have been the last.
-      for (let seq = Math.max(0, after - 1); !signal?.aborted; await watch.next(POLL_MS, signal)) {
+      for (let seq = Math.max(0, after - 1); !signal?.aborted; ) {
         // Asked first, so that the read below takes in all that a driver which has left wrote.
-        const driven = await isGoing();
+        const driven = (!follow || shift !== undefined) && (await isGoing());
         for await (const stored of readEvents(store, id, { after: seq })) {
           seq = stored.seq;
           if (seq > after) yield decode(stored);
           if (stored.type === "run.ended" || signal?.aborted) return;
         }
-        if (driven) continue;
-        await rethrow();
-        if (!follow) return;
-        if ((await lastSeq(store, id)) === 0) throw noSuchRun(id);
+        if (!driven) {
+          if (shift) await rethrow();
+          if (!follow) return;
+          if ((await lastSeq(store, id)) === 0) throw noSuchRun(id);
+        }
+        await watch.until({ run: id, after: seq, isGoing: driven ? isGoing : undefined }, signal);
       }
     } finally {
       watch.stop();
@@ -86,12 +84,12 @@ export function runHandle<Output>(runtime: Runtime, id: string, shift?: Shift): 
     async result() {
       const watch = new Watch(store, (notice) => notice.stream === id && mayBeRest(notice));
       try {
-        while (await isGoing()) await watch.next(runtime.drivers.shiftOf(id) ? OWN_POLL_MS : POLL_MS);
+        while (await isGoing()) await watch.until({ run: id, isGoing });
         await rethrow();
       } finally {
         watch.stop();
       }
-      return shift?.result ? (structuredClone(shift.result) as RunResult<Output>) : show();
+      return shift?.result ? (copyJson(shift.result) as RunResult<Output>) : show();
     },
     async outcome() {
       const { state } = await loadRun(store, id);

@@ -1,6 +1,7 @@
 import { RefoldError } from "../errors.js";
 import type { SessionTie } from "../events/agents.js";
 import type { Draft } from "../events/index.js";
+import { refuseTooDeep } from "../nesting.js";
 import type { RunState } from "../state/fold.js";
 import { readEvent } from "../store/events.js";
 import { jsonSchemaOf } from "../tools/tool.js";
@@ -93,6 +94,7 @@ function expectSameMessage(
 }
 
 function checkContext(context: unknown): void {
+  refuseTooDeep(context, "context");
   try {
     JSON.stringify(context);
   } catch {

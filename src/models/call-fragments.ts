@@ -1,3 +1,4 @@
+import { isTooDeep, TOO_DEEP } from "../nesting.js";
 import { parseJson } from "../text.js";
 import { type Fragment, merge } from "./chunk.js";
 
@@ -12,7 +13,8 @@ export interface PartialCall {
 /** Adds a fragment to its call, or starts another. Returns how many characters that added. */
 export function addFragment(calls: PartialCall[], fragment: Fragment): number {
   const { index, id, function: { name = "", arguments: raw } = {}, extra_content } = fragment;
-  const input = typeof raw === "string" ? raw : raw == null ? "" : JSON.stringify(raw);
+  const input =
+    typeof raw === "string" ? raw : raw == null ? "" : isTooDeep(raw) ? TOO_DEEP : JSON.stringify(raw);
   let call = ownerOf(calls, fragment, input);
   if (!call) {
     call = { index, name: "", arguments: "" };

@@ -1,3 +1,4 @@
+import { isTooDeep, TOO_DEEP } from "../nesting.js";
 import { answerOf } from "../state/answer.js";
 import { isRecord, parseJson } from "../text.js";
 
@@ -6,7 +7,10 @@ export function objectInText(text: string): Record<string, unknown> | undefined 
   const said = answerOf(text);
   const fenced = [...said.matchAll(/```\w*\s*\n([\s\S]*?)```/g)].map((match) => match[1] ?? "");
   const braced = said.slice(said.indexOf("{"), said.lastIndexOf("}") + 1);
-  return [said, ...fenced, braced].map(parseJson).find(isRecord);
+  return [said, ...fenced, braced]
+    .map(parseJson)
+    .filter(isRecord)
+    .find((value) => !isTooDeep(value));
 }
 
 /** A call's arguments as an object. Broken JSON is kept as it came, and never repaired. */
@@ -16,6 +20,7 @@ export function readArguments(raw: unknown): { arguments: Record<string, unknown
   const decoded = typeof raw === "string" ? parseJson(raw) : raw;
   // Some servers encode the arguments twice.
   const value = typeof decoded === "string" ? parseJson(decoded) : decoded;
+  if (isTooDeep(value)) return { arguments: {}, broken: TOO_DEEP };
   if (isRecord(value)) return { arguments: value };
   return value === null
     ? { arguments: {} }

@@ -172,10 +172,8 @@ function alternating(messages: WireMessage[]): WireMessage[] {
 
 /** The log keeps half an emoji as it is. Servers refuse it. */
 export function wellFormed<T>(value: T): T {
-  if (typeof value === "string") return value.toWellFormed() as T;
-  if (Array.isArray(value)) return value.map(wellFormed) as T;
-  if (typeof value !== "object" || value === null) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [key.toWellFormed(), wellFormed(item)]),
-  ) as T;
+  // As text, since a walk would run out of stack on deep JSON. JSON.stringify escapes only a lone half.
+  const json = JSON.stringify(value);
+  if (!json.includes("\\ud")) return value;
+  return JSON.parse(json.replace(/\\(?:\\|ud\w{3})/g, (found) => (found.length === 2 ? found : "\uFFFD")));
 }

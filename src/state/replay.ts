@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from "node:util";
 import { messageOf, RefoldError } from "../errors.js";
 import { BEHAVIOUR_VERSION, type RunEvent } from "../events/index.js";
 import { chainHash, decode, type StoredEvent } from "../events/stored.js";
+import { isSameJson } from "../nesting.js";
 import { clip } from "../text.js";
 import { type Charts, loadCharts } from "./charts.js";
 import { freeze } from "./checkpoint.js";
@@ -105,7 +105,7 @@ function expectCheckpoint(event: StoredEvent, recordedJson: string, computedJson
   const recorded = JSON.parse(recordedJson);
   const show = (value: unknown): string => clip(JSON.stringify(value) ?? "nothing", 500);
   for (const [part, value] of Object.entries(JSON.parse(computedJson))) {
-    if (!isDeepStrictEqual(recorded[part], value)) {
+    if (!isSameJson(recorded[part], value)) {
       throw new DivergenceError(event, `checkpoint (${part})`, show(recorded[part]), show(value));
     }
   }

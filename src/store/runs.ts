@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { isSameJson } from "../nesting.js";
 import { type RunSummary, STEP_EVENTS } from "../state/result.js";
 import { parseJson } from "../text.js";
 import { type Parameter, type Row, type Statement, sql } from "./backend.js";
@@ -43,7 +43,7 @@ export function updateRun(summary: RunSummary, seq: number): Statement {
 export function readsAs(listed: RunSummary, summary: RunSummary): boolean {
   return (Object.keys(summary) as (keyof RunSummary)[]).every(
     (field) =>
-      isDeepStrictEqual(listed[field], summary[field]) || (field === "steps" && summary.status === "running"),
+      isSameJson(listed[field], summary[field]) || (field === "steps" && summary.status === "running"),
   );
 }
 

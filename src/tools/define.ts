@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import { RefoldError, tryRead } from "../errors.js";
 import { effectKind } from "../events/step.js";
+import { copyJson } from "../nesting.js";
 import { jsonOf, jsonSchemaOf, ok, schemaTool, type Tool } from "./tool.js";
 
 /** What a tool gets beside its input. */
@@ -72,7 +73,7 @@ export function customTool(
     key: definition.key && `${name}:${definition.key(input)}`,
     needsApproval: () => (typeof approval === "function" ? approval(input) : approval === true),
     async run({ callId, idempotencyKey, signal }) {
-      const context = structuredClone(run.context);
+      const context = copyJson(run.context);
       const returned = definition.run(input, { ...run, context, callId, idempotencyKey, signal });
       // `await` reads `then`, and a proxy that throws at that would make finished work look failed.
       const isPromise = tryRead(() => typeof (returned as PromiseLike<unknown>).then === "function");
@@ -84,9 +85,5 @@ export function customTool(
 /** The tool has done its work by now, so a value that JSON cannot hold must not make the call look failed. */
 export function asText(value: unknown): string {
   if (typeof value === "string") return value;
-  try {
-    return jsonOf(value) ?? "Done.";
-  } catch {
-    return "Done. The result could not be written as JSON.";
-  }
+  return tryRead(() => jsonOf(value) ?? "Done.") ?? "Done. The result could not be written as JSON.";
 }

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { clip } from "../text.js";
 import { browse } from "../workspace/browse.js";
 import { regExpOf, timeLimit } from "./patterns.js";
-import { pathToRead, type Scope, shown } from "./scope.js";
+import { pathToRead, type Scope, shown, sourceOf } from "./scope.js";
 import { ok, optional, type Tool, ToolError, toolOf } from "./tool.js";
 
 const LISTED = 500;
@@ -70,7 +70,7 @@ export function searchFilesTool(scope: Scope): Tool {
       for await (const file of filesUnder(scope, path, glob)) {
         signal.throwIfAborted();
         searched += 1;
-        const text = await textOf(file);
+        const text = await textOf(await sourceOf(scope, file));
         if (text === "") continue;
         const lines = text.split(/\r?\n/);
         const matches = inTime(() => lines.flatMap((line, index) => (expression.test(line) ? [index] : [])));

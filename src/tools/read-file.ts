@@ -3,7 +3,7 @@ import { open } from "node:fs/promises";
 import { z } from "zod";
 import { foreignEncodingOf, notUtf8, utf16Of } from "./encoding.js";
 import { readImage } from "./images.js";
-import { pathToRead, type Scope } from "./scope.js";
+import { pathToRead, type Scope, sourceOf } from "./scope.js";
 import { ok, optional, type Tool, ToolError, toolOf } from "./tool.js";
 
 const PAGE_LINES = 2000;
@@ -36,7 +36,7 @@ export function readFileTool(scope: Scope): Tool {
   const description = `Read a text file, at most ${PAGE_LINES} lines or 50 KB at a time, or look at a picture.`;
   return toolOf({ name: "read_file", description, input, effect: "read" }, ({ path, offset, limit }) => ({
     async run({ signal }) {
-      const real = pathToRead(scope, path);
+      const real = await sourceOf(scope, pathToRead(scope, path));
       const { size } = expectFile(real, path);
       if (size === 0) return ok("(The file is empty.)");
       const head = await headOf(real, size);

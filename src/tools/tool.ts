@@ -118,7 +118,11 @@ function typeOf(error: unknown): string {
 
 /** `JSON.stringify`, with each bigint as a string. */
 export function jsonOf(value: unknown): string | undefined {
-  return JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? String(item) : item));
+  // Without the replacer first, since that halves the depth which JSON.stringify reaches.
+  return (
+    tryRead(() => JSON.stringify(value)) ??
+    JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? String(item) : item))
+  );
 }
 
 export function jsonSchemaOf(schema: z.ZodType): Record<string, unknown> {

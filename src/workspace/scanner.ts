@@ -2,7 +2,7 @@ import type { Stats } from "node:fs";
 import { join } from "node:path";
 import { RefoldError } from "../errors.js";
 import { sha256 } from "../events/stored.js";
-import { CONFIG_FILE } from "../tools/scope.js";
+import { CONFIG_FILES } from "../tools/scope.js";
 import { breathe, isDenied, isGone, look, readPlain } from "./disk.js";
 import { childPath, namesIn, targetOf } from "./names.js";
 import { isWithin } from "./paths.js";
@@ -107,7 +107,8 @@ export class Scanner {
 
   /** Says whether the path may have changed. The empty folder by which a sandbox holds the config's name counts as nothing. */
   #lookAt(node: Node): boolean {
-    const stats = node.name === CONFIG_FILE && isEmptyFolder(node.absolute) ? undefined : look(node.absolute);
+    const stats =
+      CONFIG_FILES.includes(node.name) && isEmptyFolder(node.absolute) ? undefined : look(node.absolute);
     if (stats && isUnchanged(node, stats)) return false;
     const known = node.children ?? [];
     node.stats = stats;

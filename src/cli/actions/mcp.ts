@@ -37,15 +37,15 @@ function fixedBy(flags: McpFlags, config: Config): Site["fixed"] {
   return { workspace, agentId, sandbox, yes };
 }
 
-export function mcp(flags: McpFlags): Promise<void> {
+export async function mcp(flags: McpFlags): Promise<void> {
   const stdout = takeStdout();
-  const config = loadConfig(flags.config);
+  const config = await loadConfig(flags.config);
   const fixed = fixedBy(flags, config);
   const named = flags.skills ?? config.agents?.[flags.agent ?? ""]?.skills;
   const skills = (): string[] => rootsOf({ skills: named, workspace: fixed.workspace }, config);
   skills();
   const { agent: _agent, ...options } = ownFlags(flags);
-  return withEngine(located(flags, config), { drives: true, options }, async (connection) => {
+  return withEngine(located(flags, config), { drives: true, options, config }, async (connection) => {
     const { engine, runtime, command } = connection;
     runtime.caller = "agent";
     const hungUp = new Promise((done) => process.stdin.once("end", done).once("close", done));

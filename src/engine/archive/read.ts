@@ -4,6 +4,7 @@ import type { z } from "zod";
 import { RefoldError } from "../../errors.js";
 import { refuseNewerFormat, type StoredEvent, sha256 } from "../../events/stored.js";
 import { LIMITS } from "../../limits.js";
+import { TOO_DEEP } from "../../nesting.js";
 import { DivergenceError, type Replayed, type ReplayOptions, replay } from "../../state/replay.js";
 import { decoderFor, isRecord, parseJson } from "../../text.js";
 import { CLOSING, CONTENT, closingLine, contentLine, eventLine, HEADER } from "./format.js";
@@ -42,6 +43,15 @@ async function* linesOf(file: string): AsyncGenerator<string> {
   yield rest;
 }
 
+/** Undefined: it is too deep. What a store holds may be a little past the limit, and goes in if it can be printed. */
+function print(json: unknown): string | undefined {
+  try {
+    return JSON.stringify(json ?? null);
+  } catch {
+    return undefined;
+  }
+}
+
 /** It throws for a file that is cut or malformed. The last entry says whether the closing hash fits. */
 export async function* readExport(file: string): AsyncGenerator<Entry> {
   const hash = createHash("sha256");
@@ -51,6 +61,9 @@ export async function* readExport(file: string): AsyncGenerator<Entry> {
     number += 1;
     if (line.trim() === "") continue;
     const json = parseJson(line);
+    // The hash is of the value and not the text, so that other line ends or spacing do no harm.
+    const printed = print(json);
+    if (printed === undefined) throw badExport(file, `is edited: line ${number} is ${TOO_DEEP}.`);
     const as = <Shape>(schema: z.ZodType<Shape>): Shape => {
       const { data } = schema.safeParse(json);
       if (!data) throw badExport(file, `is cut or edited at line ${number}.`);
@@ -82,8 +95,7 @@ export async function* readExport(file: string): AsyncGenerator<Entry> {
       count += 1;
       yield { event: { ...event, state: JSON.stringify(event.state), data: JSON.stringify(event.data) } };
     }
-    // Of the value and not the text, so that other line ends or spacing do no harm.
-    hash.update(`${JSON.stringify(json)}\n`);
+    hash.update(`${printed}\n`);
   }
   if (stage !== "closed")
     throw badExport(file, stage === "header" ? "is empty." : "is cut short: its closing line is missing.");

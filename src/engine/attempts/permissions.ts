@@ -1,4 +1,5 @@
 import type { Attempt } from "../../harnesses/harness.js";
+import { isTooDeep } from "../../nesting.js";
 import { accepts } from "../../state/fold.js";
 import { isUndecided, type OpenCall } from "../../state/views/calls.js";
 import { isCovered } from "../calls.js";
@@ -22,6 +23,7 @@ export function permissionsFor(
   async function ask({ tool, input }: Request): Promise<boolean> {
     if (over.aborted || !isPermitted(journal.state.run.settings, tool)) return false;
     if (isCovered(journal.state, tool)) return true;
+    if (isTooDeep(input)) return false;
     const watch = new Watch(store, ({ stream }) => stream === journal.stream);
     try {
       journal.record("approval.requested", { call, kind: "permission", tool, input });

@@ -6,6 +6,7 @@ import { tokens } from "../../events/shapes.js";
 import type { Attempt, Harness } from "../../harnesses/harness.js";
 import { LIMITS } from "../../limits.js";
 import { objectInText } from "../../models/structured.js";
+import { isTooDeep, TOO_DEEP } from "../../nesting.js";
 import { answerOf } from "../../state/answer.js";
 import type { RunState } from "../../state/fold.js";
 import { ATTEMPT } from "../../state/views/calls.js";
@@ -145,6 +146,7 @@ async function resultOf(runtime: Runtime, { run }: RunState, text: string): Prom
   const lastFenced = [...said.matchAll(/```\w*\s*\n([\s\S]*?)```/g)].at(-1)?.[1] ?? "";
   const value = [parseJson(said), parseJson(lastFenced), objectInText(said)].find((it) => it !== undefined);
   if (value === undefined) return failed("The reply holds no JSON value.", INVALID_OUTPUT);
+  if (isTooDeep(value)) return failed(`The reply is ${TOO_DEEP}.`, INVALID_OUTPUT);
   const parsed = await (runtime.outputSchemas.get(run.uid) ?? schemaFromJson(json)).safeParseAsync(value);
   if (parsed.success) return { ...ok(text), value: parsed.data ?? null };
   return failed(`The reply does not fit the schema: ${describeIssues(parsed.error)}`, INVALID_OUTPUT);

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Clock } from "../../clock.js";
+import { isTooDeep, TOO_DEEP } from "../../nesting.js";
 import { clip } from "../../text.js";
 
 type Update = Record<string, unknown>;
@@ -38,7 +39,7 @@ export class Updates {
     this.flush();
     this.#held = piece;
     if (piece) this.#cancelTimer = this.clock.after(MERGE_MS, () => this.flush());
-    else this.#write(update);
+    else this.#write(isTooDeep(update) ? { cut: `An update was ${TOO_DEEP}.` } : update);
   }
 
   flush(): void {

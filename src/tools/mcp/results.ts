@@ -1,5 +1,6 @@
 import type { CallToolResult } from "@modelcontextprotocol/client";
 import type { Image } from "../../events/agents.js";
+import { isTooDeep, TOO_DEEP } from "../../nesting.js";
 import { parseJson } from "../../text.js";
 import { IMAGE_BYTES, IMAGE_TYPES } from "../images.js";
 import type { ToolResult } from "../tool.js";
@@ -24,8 +25,10 @@ export function toolResultOf({ content, structuredContent, isError }: CallToolRe
     const { resource } = part;
     return `${resource.uri}\n${"text" in resource ? resource.text : binary(resource.blob, resource.mimeType)}`;
   });
+  const isDeep = isTooDeep(structuredContent);
+  if (isDeep) parts.push(`[Not shown: JSON that is ${TOO_DEEP}.]`);
   const isAllSaid =
-    structuredContent === undefined || (content.length > 0 && holdsAll(content, structuredContent));
+    structuredContent === undefined || isDeep || (content.length > 0 && holdsAll(content, structuredContent));
   const lines = isAllSaid ? parts : withStructured(parts, content, structuredContent);
   return {
     ...(isError ? { outcome: "error", errorType: "McpToolError" } : { outcome: "ok" }),
@@ -65,8 +68,11 @@ function withStructured(parts: string[], content: Content, data: unknown): strin
 }
 
 function leavesOf(value: unknown): string[] {
-  if (value === null || value === undefined) return [];
-  return typeof value === "object" ? Object.values(value).flatMap(leavesOf) : [String(value)];
+  // With no recursion, since the data may be deep.
+  const all = [value];
+  for (const one of all)
+    if (typeof one === "object") for (const inner of Object.values(one ?? {})) all.push(inner);
+  return all.filter((one) => typeof one !== "object" && one !== undefined).map(String);
 }
 
 function wordsOf(value: unknown): string[] {

@@ -9,8 +9,9 @@ import { LIMITS } from "../../limits.js";
 import { builtFile } from "../../package.js";
 import { type Confinement, confined } from "../sandbox.js";
 import { type Plan, Stop, ToolError, type ToolResult } from "../tool.js";
+import { removeAbandonedPlaceholders } from "./sandbox-lock.js";
 import { rendered } from "./screen.js";
-import { type Ending, type Job, removePlaceholders, SPOOL } from "./spool.js";
+import { type Ending, type Job, SPOOL } from "./spool.js";
 import { unattended } from "./unattended.js";
 
 /** Where a run's commands execute. */
@@ -91,7 +92,7 @@ export async function attachCommand(shell: Shell, plan: Plan, signal: AbortSigna
       );
     if (!isHere || !has("job") || (claimed && !alive)) {
       // A wrapper that was killed, as by a reboot, has not tidied up.
-      if (!alive) removePlaceholders(jobOf(read("job")));
+      if (!alive) removeAbandonedPlaceholders(jobOf(read("job")));
       return settled(lost(rendered(read("output"))));
     }
 

@@ -2,18 +2,22 @@
  * A process of its own that runs one command. It outlives the engine, so it is the one to enforce
  * the limits and to write down how the command ended.
  */
+
 import { execFileSync, spawn } from "node:child_process";
 import { closeSync, constants, fsyncSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { waitForLockSync } from "fs-native-extensions";
 import { replaceFile } from "../../durable-file.js";
-import { type Ending, type Job, removePlaceholders, SPOOL } from "./spool.js";
+import { removePlaceholders, tryLockSandbox } from "./sandbox-lock.js";
+import { type Ending, type Job, SPOOL } from "./spool.js";
 import { watchForKeyWait } from "./unattended.js";
 
 const KILL_GRACE_MS = 1000;
 /** How long output may trickle in after the command exits, if something in the background keeps the pipe open. */
 const DRAIN_MS = 150;
+const TURN_POLL_MS = 20;
 /** A cut is moved to the end of a word within this, so that it splits no character and no key. */
 const CUT_SLACK_BYTES = 512;
 
@@ -119,6 +123,14 @@ function run(job: Job): void {
   });
 }
 
+/** The lock goes with this process. */
+async function awaitTurn({ cwd }: Job): Promise<void> {
+  const stop = (): never => end({ exitCode: null, signal: null, killed: "stop" });
+  process.on("SIGTERM", stop);
+  while (!tryLockSandbox(cwd)) await sleep(TURN_POLL_MS);
+  process.off("SIGTERM", stop);
+}
+
 function end(ending: Ending): never {
   replaceFile(file("ending"), JSON.stringify(ending), { mode: 0o600 });
   process.exit(0);
@@ -130,7 +142,9 @@ waitForLockSync(openSync(file("lock"), "a", 0o600));
 // This throws if another wrapper, or a cancel, got there first.
 writeFileSync(file("claim"), String(process.pid), { flag: "wx" });
 try {
-  run(JSON.parse(readFileSync(file("job"), "utf8")) as Job);
+  const job = JSON.parse(readFileSync(file("job"), "utf8")) as Job;
+  if (job.placeholders) await awaitTurn(job);
+  run(job);
 } catch (error) {
   end({ exitCode: null, signal: null, error: (error as Error).message });
 }
