@@ -49,7 +49,9 @@ export async function loadRun(store: Store, id: string, at?: number): Promise<Lo
   const early = latest && latest.seq <= (at ?? latest.seq) ? latest : undefined;
   const thawed =
     early &&
-    (await thaw(early.json, charts, (count) => readLatest(store, id, "tool.finished", early.seq, count)));
+    (await thaw(early.json, charts, first, (count) =>
+      readLatest(store, id, "tool.finished", early.seq, count),
+    ));
   // Where the checkpoint does not fit the log, a fold from the start finds out why.
   const checkpoint = thawed && early;
 

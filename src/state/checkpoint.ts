@@ -1,3 +1,4 @@
+import type { Image } from "../events/agents.js";
 import type { RunEvent } from "../events/index.js";
 import { decode, type StoredEvent } from "../events/stored.js";
 import type { Charts } from "./charts.js";
@@ -10,9 +11,27 @@ interface Frozen extends Omit<RunState, "charts" | "stack" | "transcript"> {
   transcript: Omit<Transcript, "window"> & { window: (Message | string)[] };
 }
 
+/** The task's pictures are in the first event, and a checkpoint holds no copy. */
+function withTaskImages(state: RunState, images: Image[]): RunState {
+  const { ties, transcript } = state;
+  if (!ties.input.images) return state;
+  const opening = transcript.opening.map((message) =>
+    "images" in message ? { ...message, images } : message,
+  );
+  return {
+    ...state,
+    ties: { ...ties, input: { ...ties.input, images } },
+    transcript: { ...transcript, opening },
+  };
+}
+
 /** The state as JSON. It is only ever a cache, so its shape may change with any build. */
-export function freeze({ charts: _charts, stack, transcript, ...rest }: RunState): string {
-  const window = transcript.window.map((message) => (message.role === "tool" ? message.callId : message));
+export function freeze(state: RunState): string {
+  const { charts: _charts, stack, transcript, ...rest } = withTaskImages(state, []);
+  // A result that has lost its pictures is kept as it is now, so that loading never reads those again.
+  const window = transcript.window.map((message, index) =>
+    message.role === "tool" && index >= transcript.picturesDropped ? message.callId : message,
+  );
   const frozen: Frozen = {
     ...rest,
     transcript: { ...transcript, window },
@@ -28,6 +47,7 @@ export function freeze({ charts: _charts, stack, transcript, ...rest }: RunState
 export async function thaw(
   json: string,
   charts: Charts,
+  first: StoredEvent,
   readResults: (count: number) => Promise<StoredEvent[]>,
 ): Promise<RunState | undefined> {
   const { stack: machines, transcript, ...rest } = JSON.parse(json) as Frozen;
@@ -48,5 +68,7 @@ export async function thaw(
     if (result?.call !== kept) return undefined;
     window.push(fromResult(result));
   }
-  return { ...rest, transcript: { ...transcript, window }, charts, stack };
+  const state = { ...rest, transcript: { ...transcript, window }, charts, stack };
+  if (!state.ties.input.images) return state;
+  return withTaskImages(state, (decode(first) as RunEvent<"run.started">).data.input?.images ?? []);
 }

@@ -1,4 +1,5 @@
 import type { CallToolResult } from "@modelcontextprotocol/client";
+import { tryRead } from "../../errors.js";
 import type { Image } from "../../events/agents.js";
 import { isTooDeep, TOO_DEEP } from "../../nesting.js";
 import { parseJson } from "../../text.js";
@@ -64,7 +65,7 @@ function withStructured(parts: string[], content: Content, data: unknown): strin
   const shown = new Set(leavesOf(content).filter((leaf) => !isInData(leaf)));
   const once = (_key: string, value: unknown): unknown =>
     typeof value === "string" && value.length >= LONG_CHARS && shown.has(value) ? "[as above]" : value;
-  return [...kept, JSON.stringify(data, once)];
+  return [...kept, tryRead(() => JSON.stringify(data, once)) ?? json];
 }
 
 function leavesOf(value: unknown): string[] {
