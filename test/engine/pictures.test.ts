@@ -73,5 +73,6 @@ test("a request's pictures stay under the cap, the newest is seen, and no checkp
 
 test("pictures count in the context budget, however few their bytes", async () => {
   const { requests } = await lookAt(Array(12).fill(10), { contextBudget: 8000 });
-  expect(Math.max(...requests.map((request) => imagesIn(request).length))).toBe(4);
+  // A fourth, at 1,600 tokens each, would not fit beside the prompt and the tools.
+  expect(Math.max(...requests.map((request) => imagesIn(request).length))).toBe(3);
 });
