@@ -1,6 +1,8 @@
+import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { closeSync, fchmodSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 
 export function syncPath(path: string | Buffer): void {
   const fd = openSync(path, "r");
@@ -9,6 +11,11 @@ export function syncPath(path: string | Buffer): void {
   } finally {
     closeSync(fd);
   }
+}
+
+/** Syncs all that was written to the file systems of these paths, by any process. Node has no call for that. */
+export async function syncFileSystems(paths: string[]): Promise<void> {
+  await promisify(execFile)("sync", process.platform === "linux" ? ["-f", ...paths] : [], { cwd: "/" });
 }
 
 export interface ReplaceOptions {

@@ -1,11 +1,14 @@
-import { join } from "node:path";
+import { dirname, join, resolve } from "node:path";
+import { syncFileSystems, syncPath } from "../durable-file.js";
 import { codeOf, messageOf } from "../errors.js";
+import type { OpenCall } from "../state/views/calls.js";
 import { readContent } from "../store/content.js";
 import type { ToolResult } from "../tools/tool.js";
 import { gitHead } from "../workspace/git-head.js";
+import { isFolder, isWithin, realPath } from "../workspace/paths.js";
 import { Rules } from "../workspace/rules.js";
 import { Scanner } from "../workspace/scanner.js";
-import { awaitTurn, TURN_WAIT_SECONDS, tryTurn } from "../workspace/turns.js";
+import { awaitTurn, lendTurn, TURN_WAIT_SECONDS, tryTurn } from "../workspace/turns.js";
 import type { Work } from "./effects/effect.js";
 import type { Journal } from "./journal.js";
 import type { Runtime } from "./runtime.js";
@@ -20,24 +23,73 @@ export const NO_TURN: ToolResult = {
 
 /** The run's turn to change its workspace. Returns what gives it up, or undefined if it did not come in time. */
 export async function takeTurn({ runtime, journal, signal }: Work): Promise<(() => void) | undefined> {
-  const root = journal.state.run.settings.workspace;
+  const { uid, settings } = journal.state.run;
+  const root = settings.workspace;
   if (root === undefined) return () => {};
-  const release = await tryTurn(runtime.store, root);
+  const release = await tryTurn(runtime.store, root, uid);
   if (release) return release;
   await journal.commit();
-  return awaitTurn(runtime.store, root, runtime.clock, signal);
+  return awaitTurn(runtime.store, root, { clock: runtime.clock, signal, run: uid });
 }
 
-/** Where a run's cleanup and reverts put what they take away and cannot store. */
-export function asideFolder(runtime: Runtime, uid: string): string {
+function isFileTool({ name }: OpenCall): boolean {
+  return name === "write_file" || name === "edit_file";
+}
+
+/** Runs a call that holds the turn. A run that the call starts, and may wait for, shares the turn. */
+export function sharingTurn<T>({ journal }: Work, call: OpenCall, run: () => T): T {
+  // Following the async context slows every promise in the process, and these tools start no run in it.
+  return isFileTool(call) || call.name === "shell" ? run() : lendTurn(journal.state.run.uid, run);
+}
+
+/** Where a run's cleanup and reverts put what they take away and must not destroy. With no uid, the folder of all runs. */
+export function asideFolder(runtime: Runtime, uid = ""): string {
   return join(storeFolder(runtime), "aside", uid);
+}
+
+export function cleanupAside(runtime: Runtime, uid: string): string {
+  return join(asideFolder(runtime, uid), "cleanup");
 }
 
 /** A scanner counts on the store to have its last snapshot, which holds only if the log names that. */
 const scanners = new WeakMap<Journal, { scanner: Scanner; snapshot: string }>();
 
-/** The digest of the workspace as it is now, with its content stored. Null: it could not be taken. */
+/**
+ * The digest of the workspace as it is now, with its content stored. Null: it could not be taken.
+ * While a call is under way the snapshot is for its result, so what the call wrote is synced too.
+ */
 export async function snapshot(work: Work): Promise<string | null> {
+  await syncWrites(work);
+  return takeSnapshot(work);
+}
+
+async function syncWrites({ runtime, journal }: Work): Promise<void> {
+  const { run, calls, phase } = journal.state;
+  const root = run.settings.workspace;
+  const call = calls.open.find(({ started }) => started?.before !== undefined);
+  if (root === undefined || runtime.store.backend.inMemory || !(call || phase.verification)) return;
+  // A command may have written anywhere, even where snapshots do not look.
+  const places = [root, ...(scanners.get(journal)?.scanner.mounts ?? [])].filter(isFolder);
+  try {
+    if (call && isFileTool(call)) syncFoldersAbove(root, String(call.arguments.path));
+    else if (places.length > 0) await syncFileSystems(places);
+  } catch (error) {
+    const message = `The workspace could not be synced, so a power cut may lose what was just written. ${messageOf(error)}`;
+    journal.record("warning.raised", { message });
+  }
+}
+
+/** A file tool syncs its file, and not the folders that it made for it. */
+function syncFoldersAbove(root: string, path: string): void {
+  const folder = dirname(resolve(root, path));
+  if (!isFolder(folder)) return;
+  for (let real = realPath(folder); isWithin(root, real); real = dirname(real)) {
+    syncPath(real);
+    if (real === root) return;
+  }
+}
+
+async function takeSnapshot(work: Work): Promise<string | null> {
   const { runtime, journal } = work;
   const { files, run } = journal.state;
   const root = run.settings.workspace;

@@ -1,5 +1,6 @@
 import { chmodSync, copyFileSync, mkdirSync, renameSync, rmdirSync, symlinkSync, unlinkSync } from "node:fs";
 import { dirname } from "node:path";
+import { syncPath } from "../durable-file.js";
 import { codeOf } from "../errors.js";
 import { breathe, look } from "./disk.js";
 import { namesIn, onDisk, targetOf } from "./names.js";
@@ -11,26 +12,34 @@ export function unlock(path: string): void {
   if (stats?.isDirectory() && (stats.mode & 0o700) !== 0o700) chmodSync(onDisk(path), modeOf(stats) | 0o700);
 }
 
-/** It may be cut short and run again: the destination appears whole or not at all. */
+/** It may be cut short, by a power cut too, and run again: the destination appears whole or not at all. */
 export async function moveAside(from: string, to: string): Promise<void> {
-  mkdirSync(onDisk(dirname(to)), { recursive: true, mode: 0o700 });
+  const folder = dirname(to);
+  const missing: string[] = [];
+  for (let path = folder; !look(path); path = dirname(path)) missing.push(path);
+  mkdirSync(onDisk(folder), { recursive: true, mode: 0o700 });
+  for (const path of missing) syncPath(onDisk(dirname(path)));
   unlock(from);
   if (!look(to)) {
     try {
-      return renameSync(onDisk(from), onDisk(to));
+      renameSync(onDisk(from), onDisk(to));
     } catch (error) {
       if (codeOf(error) !== "EXDEV") throw error;
+      const partial = `${folder}/.refold-partial`;
+      await removeAll(partial);
+      await copyAll(from, partial, { sync: true });
+      if (look(partial)) renameSync(onDisk(partial), onDisk(to));
     }
-    const partial = `${dirname(to)}/.refold-partial`;
-    await removeAll(partial);
-    await copyAll(from, partial);
-    if (look(partial)) renameSync(onDisk(partial), onDisk(to));
+  } else if (look(to)?.dev === look(from)?.dev) {
+    // Only a copy to another file system leaves both behind, so this is something else.
+    throw Object.assign(new Error(`${to} is taken.`), { code: "EEXIST" });
   }
+  syncPath(onDisk(folder));
   await removeAll(from);
 }
 
 /** Sockets and FIFOs hold nothing to copy. */
-async function copyAll(from: string, to: string): Promise<void> {
+export async function copyAll(from: string, to: string, { sync }: { sync: boolean }): Promise<void> {
   await breathe();
   const stats = look(from);
   if (stats?.isSymbolicLink()) symlinkSync(onDisk(targetOf(from)), onDisk(to));
@@ -40,8 +49,9 @@ async function copyAll(from: string, to: string): Promise<void> {
   } else if (stats?.isDirectory()) {
     unlock(from);
     mkdirSync(onDisk(to), modeOf(stats) | 0o700);
-    for (const name of namesIn(from)) await copyAll(`${from}/${name}`, `${to}/${name}`);
+    for (const name of namesIn(from)) await copyAll(`${from}/${name}`, `${to}/${name}`, { sync });
   }
+  if (sync && (stats?.isFile() || stats?.isDirectory())) syncPath(onDisk(to));
 }
 
 /** Unlike `rm`, it gets through read-only folders. */

@@ -7,7 +7,7 @@ import { readdirSync, readlinkSync } from "node:fs";
 
 const ESCAPE = 0xdc00;
 
-function nameOf(bytes: Buffer): string {
+export function nameOf(bytes: Buffer): string {
   if (isUtf8(bytes)) return bytes.toString();
   return Array.from(bytes, (byte) => String.fromCharCode(byte < 0x80 ? byte : ESCAPE + byte)).join("");
 }
@@ -39,6 +39,12 @@ export function targetOf(link: string): string {
 /** Paths in a snapshot are relative to the workspace, whose own path is empty. */
 export function childPath(folder: string, name: string): string {
   return folder === "" ? name : `${folder}/${name}`;
+}
+
+/** Nearest first, and without the workspace itself. */
+export function foldersAbove(path: string): string[] {
+  const slash = path.lastIndexOf("/");
+  return slash < 0 ? [] : [path.slice(0, slash), ...foldersAbove(path.slice(0, slash))];
 }
 
 export function isUnder(folder: string, path: string): boolean {

@@ -19,15 +19,21 @@ import { syncPath } from "../durable-file.js";
 import { codeOf } from "../errors.js";
 import { sha256 } from "../events/stored.js";
 import { expectContent } from "../store/content.js";
-import { moveAside, unlock } from "./aside.js";
+import { copyAll, moveAside, unlock } from "./aside.js";
 import { breathe, look, readPlain } from "./disk.js";
 import { childPath, onDisk, targetOf } from "./names.js";
+import { HOLDS_STORE, isStoreAt } from "./stores.js";
 import { type Entry, identityOf, isSame, modeOf, namesOf, type Trees } from "./tree.js";
+import { stampOf } from "./unstored.js";
 
 export interface Site {
   root: string;
   /** Takes the unstored paths that must go. A restore with no such folder has nothing to lose, and syncs nothing. */
   aside?: string;
+  /** The stored files that go there too, before they are removed or replaced. */
+  saved?: Set<string>;
+  /** A folder to copy unstored paths from, where it has them. */
+  unstoredFrom?: string;
 }
 
 interface Job extends Site {
@@ -99,7 +105,10 @@ async function clear(job: Job, path: string, from: Maybe, to: Maybe): Promise<vo
   const absolute = join(job.root, path);
   const stats = from && look(absolute);
   if (!from || !stats) return;
+  const aside = job.aside && join(job.aside, path);
   if (from.kind === "folder" && stats.isDirectory()) {
+    // A plan by an earlier version of refold may reach into a store.
+    if (path !== "" && isStoreAt(absolute)) return void job.left.set(path, HOLDS_STORE);
     await within(clear, job, path, from, to);
     if (to?.kind === "folder") return;
     try {
@@ -112,12 +121,16 @@ async function clear(job: Job, path: string, from: Maybe, to: Maybe): Promise<vo
   if (!(await fits(absolute, stats, from))) {
     const isDone = to?.kind === "folder" ? stats.isDirectory() : await fits(absolute, stats, to);
     if (!isDone) job.left.set(path, CHANGED);
+  } else if (aside && job.saved?.has(path)) {
+    await moveAside(absolute, aside);
   } else if (from.kind !== "unstored") {
     // A file gives way to a file in one rename.
     if (from.kind !== "file" || to?.kind !== "file") unlinkSync(onDisk(absolute));
   } else if (job.returning.has(from.ref) && !look(parkingOf(job, from.ref))) {
     renameSync(onDisk(absolute), onDisk(parkingOf(job, from.ref)));
-  } else if (job.aside) await moveAside(absolute, join(job.aside, path));
+  } else if (aside && from.stamp && !look(aside) && stampOf(absolute) !== from.stamp) {
+    job.left.set(path, CHANGED);
+  } else if (aside) await moveAside(absolute, aside);
 }
 
 async function fill(job: Job, path: string, from: Maybe, to: Maybe): Promise<void> {
@@ -143,4 +156,5 @@ async function fill(job: Job, path: string, from: Maybe, to: Maybe): Promise<voi
     }
   } else if (to.kind === "link") symlinkSync(onDisk(to.ref), onDisk(absolute));
   else if (look(parkingOf(job, to.ref))) renameSync(onDisk(parkingOf(job, to.ref)), onDisk(absolute));
+  else if (job.unstoredFrom) await copyAll(join(job.unstoredFrom, path), absolute, { sync: false });
 }

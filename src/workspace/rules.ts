@@ -1,8 +1,9 @@
+import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { z } from "zod";
-import { onDisk } from "./names.js";
+import { childPath, foldersAbove, nameOf, onDisk } from "./names.js";
 
 const storedRules = z.object({
   /** Ignore files from outside the workspace, outermost first, each with the way from its folder to the workspace. */
@@ -11,6 +12,8 @@ const storedRules = z.object({
   within: z.array(z.tuple([z.string(), z.string()])),
   /** What was unstored at first stays so under any name. */
   identities: z.array(z.string()),
+  /** The ignored paths that git tracks, and the ignored folders that lead to them. */
+  tracked: z.array(z.string()).default([]),
 });
 
 function matcherOf(text: string): Ignore {
@@ -44,10 +47,29 @@ function ignoreFilesAbove(root: string): [string, string][] {
   return files.some(([way, text]) => way !== "" && matcherOf(text).ignores(way)) ? [] : files;
 }
 
+/** None, where git is missing or refuses the checkout. */
+function trackedIn(folder: string): string[] {
+  // A checkout's fsmonitor setting names a program, which git would run.
+  const { stdout } = spawnSync("git", ["-c", "core.fsmonitor=false", "ls-files", "-z"], {
+    cwd: folder,
+    encoding: "latin1",
+    maxBuffer: Number.POSITIVE_INFINITY,
+    timeout: 10_000,
+  });
+  const decode = (name: string): string => nameOf(Buffer.from(name, "latin1"));
+  return (stdout ?? "")
+    .split("\0")
+    .filter(Boolean)
+    .map((path) => path.split("/").map(decode).join("/"));
+}
+
 /** What snapshots leave out. It is learnt during a run's first snapshot, and frozen from then on. */
 export class Rules {
   readonly #above: [string, Ignore][];
   readonly #within: Map<string, Ignore>;
+  readonly #tracked: Set<string>;
+  /** The tracked paths, and their folders, that the first snapshot has yet to meet. */
+  readonly #unmet = new Map<string, { isFolder: boolean }>();
   readonly identities: Set<string>;
 
   private constructor(
@@ -56,14 +78,17 @@ export class Rules {
   ) {
     this.#above = stored.above.map(([way, text]) => [way, matcherOf(text)]);
     this.#within = new Map(stored.within.map(([folder, text]) => [folder, matcherOf(text)]));
+    this.#tracked = new Set(stored.tracked);
     this.identities = new Set(stored.identities);
   }
 
   static toLearn(root: string): Rules {
-    return new Rules(
-      { above: ignoreFilesAbove(root), within: [], identities: [] },
+    const rules = new Rules(
+      { above: ignoreFilesAbove(root), within: [], identities: [], tracked: [] },
       { patterns: true, identities: true },
     );
+    if (gitRootOf(root) !== undefined) rules.noteCheckout("", root);
+    return rules;
   }
 
   /** In another folder the patterns still hold, but the files are others. */
@@ -76,8 +101,19 @@ export class Rules {
   }
 
   freeze(): string {
+    // A tracked file that is missing now may come back.
+    for (const [path, { isFolder }] of this.#unmet) this.ignores(path, isFolder);
     this.learns = { patterns: false, identities: false };
-    return JSON.stringify({ ...this.stored, identities: [...this.identities] });
+    return JSON.stringify({ ...this.stored, identities: [...this.identities], tracked: [...this.#tracked] });
+  }
+
+  noteCheckout(folder: string, absolute: string): void {
+    if (!this.learns.patterns) return;
+    for (const path of trackedIn(absolute)) {
+      for (const above of foldersAbove(path).reverse())
+        this.#unmet.set(childPath(folder, above), { isFolder: true });
+      this.#unmet.set(childPath(folder, path), { isFolder: false });
+    }
   }
 
   noteIgnoreFile(folder: string, file: string): void {
@@ -91,8 +127,16 @@ export class Rules {
     if (this.learns.identities) this.identities.add(identity);
   }
 
-  /** As in git, the nearest file with something to say decides. */
+  /** As in git, what is tracked is never ignored, though the rest of its folder may be. */
   ignores(path: string, isFolder: boolean): boolean {
+    const isTracked = this.#unmet.delete(path) || this.#tracked.has(path);
+    const isMatched = this.#tracked.has(dirname(path)) || this.#matches(path, isFolder);
+    if (isTracked && isMatched) this.#tracked.add(path);
+    return isMatched && !isTracked;
+  }
+
+  /** The nearest ignore file with something to say decides. */
+  #matches(path: string, isFolder: boolean): boolean {
     const name = path.slice(path.lastIndexOf("/") + 1);
     if (name === "node_modules" || name.toLowerCase() === ".git") return true;
     const whole = isFolder ? `${path}/` : path;

@@ -7,7 +7,9 @@ import { breathe, isDenied, isGone, look, readPlain } from "./disk.js";
 import { childPath, namesIn, targetOf } from "./names.js";
 import { isWithin } from "./paths.js";
 import type { Rules } from "./rules.js";
+import { isStore, liesInStore } from "./stores.js";
 import { type Entry, encodeListing, identityOf, type Listing, modeOf, ROOT_NAME } from "./tree.js";
+import { stampOf } from "./unstored.js";
 
 export const SNAPSHOT_LIMITS = { fileBytes: 50 * 1024 ** 2, files: 100_000, bytes: 2 * 1024 ** 3 };
 
@@ -34,9 +36,11 @@ function isSettled({ ctimeMs }: Stats, now: number): boolean {
   return now - ctimeMs > (ctimeMs % 10 === 0 ? 2500 : 50);
 }
 
-function isUnchanged({ stats: old, settled }: Node, now: Stats): boolean {
+function isUnchanged({ stats: old, settled, entry }: Node, now: Stats): boolean {
   return (
     settled === true &&
+    // A folder's own times show nothing of what its stamp covers.
+    !(entry?.stamp && now.isDirectory()) &&
     old?.ctimeMs === now.ctimeMs &&
     old.mtimeMs === now.mtimeMs &&
     old.size === now.size &&
@@ -56,6 +60,8 @@ function isEmptyFolder(path: string): boolean {
 /** Snapshots one workspace again and again, and reads only what has changed. After an error, make a new one. */
 export class Scanner {
   readonly #top: Node;
+  /** The folders on another file system than the one above them. */
+  readonly mounts = new Set<string>();
   #snapshot = "";
   #tally = { files: 0, bytes: 0, startedAt: 0 };
 
@@ -70,8 +76,8 @@ export class Scanner {
   /** Everything is counted before anything is read, so a workspace past the limit is soon found out. */
   async snapshot(sink: Sink): Promise<string> {
     const top = this.#top;
-    if (isWithin(this.storeFolder, top.absolute))
-      throw new RefoldError("snapshot_impossible", "The workspace lies inside the store's folder.");
+    if (isWithin(this.storeFolder, top.absolute) || (!top.stats && liesInStore(top.absolute)))
+      throw new RefoldError("snapshot_impossible", "The workspace lies inside a store's folder.");
     this.#tally = { files: 0, bytes: 0, startedAt: Date.now() };
     this.#lookAt(top);
     if (top.children) await this.#walk(top);
@@ -91,10 +97,11 @@ export class Scanner {
     try {
       for (const node of folder.children ?? []) {
         if (this.#lookAt(node)) folder.entry = undefined;
+        if (node.stats?.isDirectory() && node.stats.dev !== folder.stats?.dev) this.mounts.add(node.absolute);
         if (node.children) await this.#walk(node);
         else if (node.entry?.kind !== "unstored") tally.bytes += node.stats?.size ?? 0;
         if (!node.entry) folder.entry = undefined;
-        if (!node.children?.length && ++tally.files % 256 === 0) await breathe();
+        if (!node.children?.length && (++tally.files % 256 === 0 || node.entry?.stamp)) await breathe();
         if (tally.files > SNAPSHOT_LIMITS.files)
           throw pastLimit(`${SNAPSHOT_LIMITS.files.toLocaleString("en")} files`);
         if (tally.bytes > SNAPSHOT_LIMITS.bytes) throw pastLimit(`${SNAPSHOT_LIMITS.bytes / 1024 ** 3} GB`);
@@ -134,15 +141,20 @@ export class Scanner {
   #leaveOut(node: Node): void {
     const stats = node.stats as Stats;
     node.children = node.sunk = undefined;
-    node.entry = { kind: "unstored", mode: 0, ref: identityOf(stats) };
+    const ref = identityOf(stats);
     // A hard link's other names may well be stored.
-    if (stats.isDirectory() || stats.nlink === 1) this.rules.noteUnstored(node.entry.ref);
+    if (stats.isDirectory() || stats.nlink === 1) this.rules.noteUnstored(ref);
+    const stamp = this.rules.identities.has(ref) ? undefined : stampOf(node.absolute);
+    node.entry = { kind: "unstored", mode: 0, ref, stamp };
   }
 
   #list(folder: Node, known: Node[]): void {
     const byName = new Map(known.map((node) => [node.name, node]));
     try {
       const names = namesIn(folder.absolute);
+      const isInner = folder !== this.#top;
+      if (isInner && isStore(folder.absolute, names)) return void this.#leaveOut(folder);
+      if (isInner && names.includes(".git")) this.rules.noteCheckout(folder.path, folder.absolute);
       if (names.includes(".gitignore"))
         this.rules.noteIgnoreFile(folder.path, join(folder.absolute, ".gitignore"));
       folder.children = names.map(

@@ -9,7 +9,7 @@ import { sha256 } from "../events/stored.js";
 import { type ContentWriter, expectContent, readContent } from "../store/content.js";
 import type { Store } from "../store/store.js";
 import { parseJson } from "../text.js";
-import { childPath } from "./names.js";
+import { childPath, foldersAbove } from "./names.js";
 
 const kind = z.enum(["file", "link", "folder", "unstored"]);
 
@@ -19,6 +19,8 @@ export interface Entry {
   mode: number;
   /** The digest of a file or a listing, a link's target, or the identity of what is unstored. */
   ref: string;
+  /** Tells a change inside an unstored path that appeared during the run. A listing has it after the identity and a colon. */
+  stamp?: string;
 }
 
 export type Listing = Map<string, Entry>;
@@ -49,6 +51,10 @@ export function identityOf(stats: Stats): string {
   return `${stats.ino}-${stats.birthtimeMs}`;
 }
 
+export function birthOf(identity: string): number {
+  return Number(identity.slice(identity.indexOf("-") + 1));
+}
+
 export function modeOf(stats: Stats): number {
   return stats.mode & 0o7777;
 }
@@ -57,9 +63,30 @@ export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
   return a?.kind === b?.kind && a?.mode === b?.mode && a?.ref === b?.ref;
 }
 
+/** Unlike `isSame`, it sees a change inside an unstored path. */
+export function isIdentical(a: Entry | undefined, b: Entry | undefined): boolean {
+  return isSame(a, b) && a?.stamp === b?.stamp;
+}
+
+/** The unstored paths on one side of these changes, by identity. */
+export function unstoredIn(changes: Change[], side: "before" | "after"): Map<string, string> {
+  return new Map(
+    changes.flatMap(({ path, [side]: entry }) => (entry?.kind === "unstored" ? [[entry.ref, path]] : [])),
+  );
+}
+
 export function encodeListing(listing: Listing): Buffer {
   const rows = [...listing].sort(([a], [b]) => (a < b ? -1 : 1));
-  return Buffer.from(JSON.stringify(rows.map(([name, { kind, mode, ref }]) => [name, kind, mode, ref])));
+  return Buffer.from(
+    JSON.stringify(
+      rows.map(([name, { kind, mode, ref, stamp }]) => [name, kind, mode, stamp ? `${ref}:${stamp}` : ref]),
+    ),
+  );
+}
+
+function entryOf(kind: Entry["kind"], mode: number, text: string): Entry {
+  const [ref = "", stamp] = kind === "unstored" ? text.split(":") : [text];
+  return { kind, mode, ref, stamp };
 }
 
 export function namesOf(...listings: Listing[]): string[] {
@@ -93,21 +120,26 @@ export class Trees {
   }
 
   /** Parents come before what is in them. */
-  async *changes(before: Entry | undefined, after: Entry | undefined, path = ""): AsyncGenerator<Change> {
+  async *changes(
+    before: Entry | undefined,
+    after: Entry | undefined,
+    same = isSame,
+    path = "",
+  ): AsyncGenerator<Change> {
     const isSameFolder = before?.kind === "folder" && after?.kind === "folder" && before.mode === after.mode;
-    if (!isSame(before, after) && !isSameFolder) yield { path, before, after };
+    if (!same(before, after) && !isSameFolder) yield { path, before, after };
     if (before?.ref === after?.ref && before?.kind === after?.kind) return;
     const [old, now] = [await this.children(before), await this.children(after)];
     for (const name of namesOf(old, now)) {
-      if (!isSame(old.get(name), now.get(name)))
-        yield* this.changes(old.get(name), now.get(name), childPath(path, name));
+      if (!same(old.get(name), now.get(name)))
+        yield* this.changes(old.get(name), now.get(name), same, childPath(path, name));
     }
   }
 
-  async between(before: string, after: string): Promise<Change[]> {
+  async between(before: string, after: string, same = isSame): Promise<Change[]> {
     const changes: Change[] = [];
     if (before === after) return changes;
-    for await (const change of this.changes(await this.root(before), await this.root(after)))
+    for await (const change of this.changes(await this.root(before), await this.root(after), same))
       changes.push(change);
     return changes;
   }
@@ -150,6 +182,28 @@ export class Trees {
     return digest;
   }
 
+  snapshotOf(root: Entry): string {
+    return this.make(new Map([[ROOT_NAME, root]]));
+  }
+
+  /** The snapshot `base`, with these paths as `source` has them, and with the folders that they need. */
+  async withPathsOf(base: string, source: string, paths: Set<string>): Promise<string> {
+    const onTheWay = new Set(["", ...[...paths].flatMap(foldersAbove)]);
+    const merge = async (path: string, own?: Entry, other?: Entry): Promise<Entry | undefined> => {
+      if (paths.has(path)) return other;
+      if (!onTheWay.has(path)) return own;
+      const [owns, others] = [await this.children(own), await this.children(other)];
+      const listing: Listing = new Map();
+      for (const name of namesOf(owns, others)) {
+        const entry = await merge(childPath(path, name), owns.get(name), others.get(name));
+        if (entry) listing.set(name, entry);
+      }
+      const { mode } = (own?.kind === "folder" ? own : other) as Entry;
+      return { kind: "folder", mode, ref: this.make(listing) };
+    };
+    return this.snapshotOf((await merge("", await this.root(base), await this.root(source))) as Entry);
+  }
+
   /** Stores the listings made so far. */
   async save(writer: ContentWriter): Promise<void> {
     for (const [digest, bytes] of this.#made) await writer.put(digest, bytes);
@@ -162,7 +216,7 @@ export class Trees {
     const bytes = this.#made.get(digest) ?? (await expectContent(this.store, digest));
     const { data: rows } = storedListing.safeParse(parseJson(Buffer.from(bytes).toString()));
     if (!rows) throw malformed(digest);
-    const listing: Listing = new Map(rows.map(([name, kind, mode, ref]) => [name, { kind, mode, ref }]));
+    const listing: Listing = new Map(rows.map(([name, kind, mode, ref]) => [name, entryOf(kind, mode, ref)]));
     if (this.#read.size >= CACHED_LISTINGS) this.#read.clear();
     this.#read.set(digest, listing);
     return listing;

@@ -1,5 +1,5 @@
 import { childPath, isUnder } from "./names.js";
-import { type Entry, isSame, type Listing, namesOf, ROOT_NAME, type Trees } from "./tree.js";
+import { type Entry, isSame, type Listing, namesOf, type Trees } from "./tree.js";
 
 /** Two snapshots, and what changed between them is to be taken back. */
 export interface Stretch {
@@ -36,7 +36,7 @@ export async function undo(trees: Trees, current: string, stretches: Stretch[]):
     const job = { trees, present, replaced, conflicts, only };
     root = (await takeBack(job, "", root, await trees.root(before), await trees.root(after))) ?? root;
   }
-  return { target: trees.make(new Map([[ROOT_NAME, root]])), conflicts: [...conflicts].sort() };
+  return { target: trees.snapshotOf(root), conflicts: [...conflicts].sort() };
 }
 
 /** Stretches with nothing between them are one, so that states in passing count for nothing. */

@@ -4,7 +4,7 @@ import { checkoutRun } from "../../engine/time-travel/checkout.js";
 import type { ForkOptions } from "../../engine/time-travel/fork.js";
 import { prune as pruneStore } from "../../engine/time-travel/prune.js";
 import { revertRun } from "../../engine/time-travel/revert.js";
-import { somePaths } from "../../state/views/files.js";
+import { somePaths, WHY_SAVED } from "../../state/views/files.js";
 import { plural } from "../../text.js";
 import { attend } from "../attend.js";
 import { withEngine } from "../connect.js";
@@ -48,19 +48,22 @@ export function revert(
 ): Promise<number> {
   return withEngine(flags, {}, async ({ runtime, idOf }) => {
     const reverted = await revertRun(runtime, await idOf(typed), { ...flags, paths });
-    const { files, refused, kept, aside } = reverted;
+    const { files, refused, kept, lost, movedAside, saved, aside } = reverted;
     const rows = [
       ...files.map((file) => [REVERT_VERBS[file.change], labelOf(file)]),
       ...refused.map((path) => ["refuse", `${path}: It has changed since.`]),
       ...kept.map(({ path, reason }) => ["keep", `${path}: ${reason}`]),
+      ...lost.map((path) => ["lost", `${path}: No snapshot holds it, so a revert cannot restore it.`]),
     ];
     if (flags.json) await printJson(reverted);
     else if (rows.length > 0) await print(table(rows));
     if (refused.length > 0)
       note("This revert would be refused. Name the other paths to revert only those.", "yellow");
-    else if (files.length === 0) note("There is nothing to revert.");
+    else if (files.length === 0)
+      note(rows.length > 0 ? "Nothing was reverted." : "There is nothing to revert.");
     else note(`${flags.dryRun ? "Would revert" : "Reverted"} ${plural(files.length, "path")}.`);
-    if (aside && !flags.dryRun) note(`What is not stored has been moved to ${aside}.`);
+    if (movedAside.length > 0 && !flags.dryRun) note(`What is not stored has been moved to ${aside}.`);
+    if (saved.length > 0 && !flags.dryRun) note(`Saved ${somePaths(saved)} in ${aside}. ${WHY_SAVED}`);
     return refused.length > 0 ? EXIT.usage : EXIT.success;
   });
 }
@@ -88,12 +91,24 @@ export function fork(flags: GlobalFlags & ForkOptions, typed: string): Promise<n
   });
 }
 
-export function prune(flags: GlobalFlags & { olderThan: number; dryRun?: boolean }): Promise<void> {
+export function prune(
+  flags: GlobalFlags & { olderThan: number; deleteAside?: boolean; dryRun?: boolean },
+): Promise<void> {
   return withEngine(flags, {}, async ({ runtime }) => {
-    const pruned = await pruneStore(runtime, { olderThanSeconds: flags.olderThan, dryRun: flags.dryRun });
+    const { olderThan, deleteAside, dryRun } = flags;
+    const pruned = await pruneStore(runtime, { olderThanSeconds: olderThan, deleteAside, dryRun });
     if (flags.json) await printJson(pruned);
     else for (const id of pruned.runs) await print(id);
     const content = `${plural(pruned.contents, "piece")} of content (${(pruned.bytes / 1024 ** 2).toFixed(1)} MB)`;
-    note(`${flags.dryRun ? "Would remove" : "Removed"} ${plural(pruned.runs.length, "run")} and ${content}.`);
+    note(`${dryRun ? "Would remove" : "Removed"} ${plural(pruned.runs.length, "run")} and ${content}.`);
+    if (pruned.aside.length === 0) return;
+
+    const [would, did] = deleteAside ? ["Would delete", "Deleted"] : ["Would keep", "Kept"];
+    const lines = pruned.aside.map(({ folder, paths }) => `  ${folder}: ${somePaths(paths)}`);
+    note(
+      [`${dryRun ? would : did} what was moved aside, which may be the only copy:`, ...lines].join("\n"),
+      "yellow",
+    );
+    if (!deleteAside) note("Take what you need from there. Then add --delete-aside to delete it.");
   });
 }

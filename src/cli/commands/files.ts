@@ -29,6 +29,7 @@ export function addFileCommands(program: Command): void {
         .argParser(orZero(seconds, /^0[smhdw]?$/))
         .default(seconds(PRUNE_AFTER), PRUNE_AFTER),
     )
+    .option("--delete-aside", "also delete the files that removed runs had moved aside")
     .option("--dry-run", "only say what would go")
     .action(lazily(async () => (await actions()).prune));
 

@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { codeOf, messageOf } from "../../errors.js";
 import { decode } from "../../events/stored.js";
 import { findEvent } from "../../store/events.js";
@@ -6,13 +5,12 @@ import { gitHead } from "../../workspace/git-head.js";
 import { restore } from "../../workspace/restore.js";
 import { Trees } from "../../workspace/tree.js";
 import { TURN_WAIT_SECONDS } from "../../workspace/turns.js";
-import { undo } from "../../workspace/undo.js";
-import { asideFolder, snapshot, takeTurn } from "../files.js";
+import { cleanupAside, snapshot, takeTurn } from "../files.js";
 import { describeAct, earlierAttempt, movedHead } from "../prompts/fallback.js";
 import { storing } from "../storing.js";
-import { attribute } from "../time-travel/attribution.js";
-import { reportCleanup } from "../time-travel/cleanup-report.js";
-import { type Act, actsOf } from "../time-travel/history.js";
+import { LISTED, reportCleanup } from "../time-travel/cleanup-report.js";
+import { type Act, actsOf, startOf } from "../time-travel/history.js";
+import { planUndo, takenAway } from "../time-travel/undo-plan.js";
 import type { Work } from "./effect.js";
 
 const NAMED_EFFECTS = 20;
@@ -52,17 +50,19 @@ export async function cleanUp(work: Work): Promise<void> {
   if (!release) return skip(work, `Another run kept the workspace busy for ${TURN_WAIT_SECONDS} s.`);
   try {
     const trees = new Trees(runtime.store);
-    const obstacle = journal.state.files.restoring ? undefined : await plan(work, trees);
+    const obstacle = journal.state.files.restoring ? undefined : await plan(work, trees, root);
     const { restoring, first } = journal.state.files;
     if (!restoring) return skip(work, obstacle);
     const acts = await actsOfPhase1(work);
 
-    const aside = join(asideFolder(runtime, uid), "cleanup");
+    const aside = cleanupAside(runtime, uid);
     const [from, to] = [await trees.root(restoring.from), await trees.root(restoring.to)];
-    const left = await restore(trees, { root, aside }, from, to);
+    const saved = restoring.saves ? takenAway(await trees.between(restoring.from, restoring.to)).stored : [];
+    const left = await restore(trees, { root, aside, saved: new Set(saved) }, from, to);
     const report = await reportCleanup(trees, {
       ...restoring,
       start: first ?? restoring.from,
+      since: await startOf(runtime.store, journal.stream),
       acts,
       left,
       aside,
@@ -83,20 +83,27 @@ function skip({ journal }: Work, reason = ""): void {
 }
 
 /** Records the plan, or returns why there can be none. */
-async function plan(work: Work, trees: Trees): Promise<string | undefined> {
-  const { journal } = work;
+async function plan(work: Work, trees: Trees, root: string): Promise<string | undefined> {
+  const { runtime, journal } = work;
   const acts = await actsOfPhase1(work);
   const from = acts.some((act) => act.before === null || act.after === null) ? null : await snapshot(work);
   if (!from) return `A snapshot failed: ${journal.state.files.failure?.reason}`;
   try {
+    const since = await startOf(runtime.store, journal.stream);
     // The plan names the snapshot, so both are kept from a prune until it is durable.
-    const to = await storing(work, async (writer) => {
+    const { target, kept, saves } = await storing(work, async (writer) => {
       await trees.root(journal.state.files.first ?? from);
-      const { target } = await undo(trees, from, (await attribute(trees, acts)).stretches);
+      const planned = await planUndo(trees, { root, current: from, acts, since });
       await trees.save(writer);
-      return target;
+      return planned;
     });
-    journal.record("workspace.restoring", { from, to });
+    const reasons = Array.from(kept, ([path, reason]) => ({ path, reason })).slice(0, LISTED);
+    journal.record("workspace.restoring", {
+      from,
+      to: target,
+      kept: reasons.length > 0 ? reasons : undefined,
+      saves: saves || undefined,
+    });
     return undefined;
   } catch (error) {
     if (codeOf(error) !== "content_missing") throw error;

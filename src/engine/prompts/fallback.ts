@@ -36,6 +36,7 @@ export function earlierAttempt(
     kept.length > 0 &&
       `These paths are not as they were before it: ${somePaths(kept.map(({ path }) => path))}.`,
     lost.length > 0 && `These could not be brought back: ${somePaths(lost)}.`,
+    lost.length > 0 && kept.length > 0 && "The paths that stayed may hold the only copy of them.",
     headMove && `Meanwhile ${headMove}, and stays there.`,
   ];
   return paragraphs(

@@ -128,6 +128,8 @@ export interface Activity {
   commands: { seq: number; call?: string; command: string; outcome?: string; exitCode?: number }[];
   /** `by` is a call's id, `verify` or `cleanup`. */
   files: (FileChange & { seq: number; by: string })[];
+  /** A checkout at this event gives back what the run's cleanup took away. */
+  checkoutAt?: number;
   /** Why `files` may lack some. */
   gap?: string;
 }
@@ -139,6 +141,7 @@ export async function activityOf(store: Store, id: string, at?: number): Promise
   const activity: Activity = { commands: [], files: [], gap: state.files.failure?.reason };
   for (const act of await actsOf(store, id, state.seq)) {
     const { seq, call, tool, input, outcome, exitCode } = act;
+    activity.checkoutAt ??= act.checkoutAt;
     if (call ? tool === "shell" : tool === "verify")
       activity.commands.push({ seq, call, command: String(input.command), outcome, exitCode });
     try {

@@ -1,12 +1,15 @@
 import { mkdirSync, readdirSync, statSync } from "node:fs";
-import { resolve } from "node:path";
-import { messageOf, RefoldError } from "../../errors.js";
+import { join, resolve } from "node:path";
+import { syncFileSystems } from "../../durable-file.js";
+import { codeOf, messageOf, RefoldError } from "../../errors.js";
 import type { RunState } from "../../state/fold.js";
 import { removeAll, unlock } from "../../workspace/aside.js";
+import { look } from "../../workspace/disk.js";
 import { namesIn } from "../../workspace/names.js";
 import { isWithin, realPath } from "../../workspace/paths.js";
 import { restore } from "../../workspace/restore.js";
 import { modeOf, Trees } from "../../workspace/tree.js";
+import { cleanupAside } from "../files.js";
 import { loadRun } from "../load.js";
 import type { Runtime } from "../runtime.js";
 import { storeFolder } from "../tools/surroundings.js";
@@ -27,7 +30,9 @@ export async function checkoutRun(
 ): Promise<CheckedOut> {
   const { state } = await loadRun(runtime.store, id, at);
   workspaceOf(state);
-  return withFiles(runtime, id, state, to, async (written) => written);
+  // As of a cleanup's plan, the unstored paths that it went on to move aside can be had too.
+  const unstoredFrom = state.files.restoring ? cleanupAside(runtime, state.run.uid) : undefined;
+  return withFiles(runtime, id, state, to, async (written) => written, unstoredFrom);
 }
 
 /** If writing or `use` fails, the folder is left as it was found, so that the same command can be tried again. */
@@ -37,6 +42,7 @@ export async function withFiles<T>(
   state: RunState,
   to: string,
   use: (written: CheckedOut) => Promise<T>,
+  unstoredFrom?: string,
 ): Promise<T> {
   // Nothing has run before the first snapshot, so that one stands for the events before it.
   const isEarly = !state.files.scanned && !state.files.first;
@@ -50,19 +56,27 @@ export async function withFiles<T>(
   const { folder, created } = emptyFolder(runtime, to);
   try {
     const mode = created ? root.mode : modeOf(statSync(folder));
-    const [left] = await restore(trees, { root: folder }, undefined, { ...root, mode });
+    const [left] = await restore(trees, { root: folder, unstoredFrom }, undefined, { ...root, mode });
     if (left)
       throw new RefoldError(
         "invalid_input",
         `${left[0]} cannot be written in ${folder}. ${left[1]} Name another folder.`,
       );
-    return await use({ folder, seq: state.seq, unstored });
+    // A run may go on in this folder, and its log will count on these files.
+    if (!runtime.store.backend.inMemory) await syncFileSystems([folder]).catch(unlessMissing);
+    const missing = unstored.filter((path) => !look(join(folder, path)));
+    return await use({ folder, seq: state.seq, unstored: missing });
   } catch (error) {
     unlock(folder);
     for (const path of created ? [folder] : namesIn(folder).map((name) => `${folder}/${name}`))
       await removeAll(path);
     throw error;
   }
+}
+
+/** A system with no `sync` program can still have its files. */
+function unlessMissing(error: unknown): void {
+  if (codeOf(error) !== "ENOENT") throw error;
 }
 
 function emptyFolder(runtime: Runtime, typed: string): { folder: string; created: boolean } {

@@ -1,12 +1,14 @@
 import type { RunEvent } from "../../events/index.js";
 import { decode } from "../../events/stored.js";
-import { readEvents } from "../../store/events.js";
+import { readEvent, readEvents } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
 
 /** A call, a verify command or a cleanup that was started. */
 export interface Act {
   /** The event that ended it, or the one that started it if none has. */
   seq: number;
+  /** That event's time. */
+  at: number;
   /** The run's state at the time: a phase, or `cleanup`. */
   phase: string;
   call?: string;
@@ -25,6 +27,8 @@ export interface Act {
   /** Others may have changed files between the two snapshots. */
   unwatched?: boolean;
   plan?: Record<string, unknown>;
+  /** For a cleanup, the event as of which the files are as it found them. */
+  checkoutAt?: number;
 }
 
 const TYPES = [
@@ -74,13 +78,19 @@ class History {
       const { passed, after, unwatched } = data;
       this.#finish(event, "verify", { outcome: passed ? "ok" : "error", after, unwatched });
     } else if (type === "workspace.restoring") {
-      this.#start(event, { tool: "cleanup", input: {}, before: data.from, hasEffects: true });
+      this.#start(event, {
+        tool: "cleanup",
+        input: {},
+        before: data.from,
+        hasEffects: true,
+        checkoutAt: event.seq,
+      });
     } else if (type === "workspace.restored")
       this.#finish(event, "cleanup", { outcome: "ok", after: data.after });
   }
 
-  #start({ seq, state }: RunEvent, facts: Omit<Act, "seq" | "phase">): void {
-    const act = { seq, phase: state.run ?? "", ...facts };
+  #start({ seq, at, state }: RunEvent, facts: Omit<Act, "seq" | "at" | "phase">): void {
+    const act = { seq, at, phase: state.run ?? "", ...facts };
     this.acts.push(act);
     this.#running.set(act.call ?? act.tool, act);
     if (act.before === undefined) return;
@@ -89,11 +99,11 @@ class History {
     this.#unclosed = act;
   }
 
-  #finish({ seq }: RunEvent, key: string, ending: Partial<Act>): void {
+  #finish({ seq, at }: RunEvent, key: string, ending: Partial<Act>): void {
     const act = this.#running.get(key);
     if (!act) return;
     this.#running.delete(key);
-    Object.assign(act, { seq, ...ending });
+    Object.assign(act, { seq, at, ...ending });
     if (act === this.#unclosed && ending.after !== undefined) this.#unclosed = undefined;
   }
 }
@@ -103,6 +113,11 @@ export async function actsOf(store: Store, id: string, through?: number): Promis
   const history = new History();
   for await (const stored of readEvents(store, id, { through, types: TYPES })) history.add(decode(stored));
   return history.acts;
+}
+
+/** When a run's log begins. That of a fork begins with its parent's. */
+export async function startOf(store: Store, id: string): Promise<number> {
+  return (await readEvent(store, id, 1))?.at ?? 0;
 }
 
 /** The snapshots that an event names. */

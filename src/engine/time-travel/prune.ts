@@ -5,19 +5,25 @@ import { digestsIn } from "../../store/content.js";
 import { readEvents, streamNames } from "../../store/events.js";
 import type { Store } from "../../store/store.js";
 import { type ContentRow, deleteContent, listContent, whileNoOneStores } from "../../store/sweep.js";
-import { removeAll } from "../../workspace/aside.js";
 import { Trees } from "../../workspace/tree.js";
 import { deleteRun } from "../catalogue.js";
-import { asideFolder } from "../files.js";
-import { loadRun } from "../load.js";
 import type { Runtime } from "../runtime.js";
 import { snapshotsNamedBy } from "./history.js";
+import { type Leftover, pruneAside } from "./prune-aside.js";
 
 export interface Pruned {
   runs: string[];
   /** Pieces of content, and the room that they took. */
   contents: number;
   bytes: number;
+  /** What was moved aside for runs that are gone. It is deleted only with `deleteAside`. */
+  aside: Leftover[];
+}
+
+export interface PruneOptions {
+  olderThanSeconds: number;
+  deleteAside?: boolean;
+  dryRun?: boolean;
 }
 
 const ENDED_BY = `SELECT id FROM runs WHERE ended
@@ -26,7 +32,7 @@ const ENDED_BY = `SELECT id FROM runs WHERE ended
 /** Removes the runs that ended at least so long ago, and then all content that no stream names. */
 export async function prune(
   runtime: Runtime,
-  { olderThanSeconds, dryRun = false }: { olderThanSeconds: number; dryRun?: boolean },
+  { olderThanSeconds, deleteAside = false, dryRun = false }: PruneOptions,
 ): Promise<Pruned> {
   const { store, clock } = runtime;
   const runs: string[] = [];
@@ -43,19 +49,19 @@ export async function prune(
     return garbage;
   };
   const garbage = await (dryRun ? sweep() : whileNoOneStores(store, sweep));
-  return { runs, contents: garbage.length, bytes: garbage.reduce((sum, row) => sum + row.storedBytes, 0) };
+  const bytes = garbage.reduce((sum, row) => sum + row.storedBytes, 0);
+  const aside = await pruneAside(runtime, { without: dryRun ? runs : [], deletes: deleteAside && !dryRun });
+  return { runs, contents: garbage.length, bytes, aside };
 }
 
 /** False: someone else is busy with the run, or has removed it. */
 async function remove(runtime: Runtime, id: string): Promise<boolean> {
-  const loaded = await loadRun(runtime.store, id).catch(() => undefined);
   try {
     await deleteRun(runtime, id);
   } catch (error) {
     if (codeOf(error) === "run_active" || codeOf(error) === "run_not_found") return false;
     throw error;
   }
-  if (loaded) await removeAll(asideFolder(runtime, loaded.state.run.uid));
   return true;
 }
 

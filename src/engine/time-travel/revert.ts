@@ -7,13 +7,11 @@ import { existingFolder } from "../../workspace/paths.js";
 import { restore } from "../../workspace/restore.js";
 import { Rules } from "../../workspace/rules.js";
 import { Scanner } from "../../workspace/scanner.js";
-import { type Entry, isSame, Trees } from "../../workspace/tree.js";
+import { isSame, Trees } from "../../workspace/tree.js";
 import { awaitTurn, TURN_WAIT_SECONDS } from "../../workspace/turns.js";
-import { undo } from "../../workspace/undo.js";
 import { asideFolder } from "../files.js";
 import type { Runtime } from "../runtime.js";
 import { storeFolder } from "../tools/surroundings.js";
-import { attribute } from "./attribution.js";
 import {
   describeChange,
   type FileChange,
@@ -23,6 +21,8 @@ import {
   select,
   workspaceOf,
 } from "./changes.js";
+import { startOf } from "./history.js";
+import { planUndo, sparedIn, takenAway } from "./undo-plan.js";
 
 export interface Reverted {
   /** What the revert does to each path. */
@@ -31,13 +31,18 @@ export interface Reverted {
   refused: string[];
   /** Paths that stay as they are, though the rest is reverted. */
   kept: { path: string; reason: string }[];
-  /** Where the unstored paths that the run made are now. */
+  /** Unstored paths that the run took away, and that no snapshot can give back. */
+  lost: string[];
+  /** The unstored paths that the run made. */
+  movedAside: string[];
+  /** Files that are removed or replaced, and may be the only copy of something. */
+  saved: string[];
+  /** The folder that has those two. */
   aside?: string;
 }
 
 const UNATTRIBUTED =
   "It changed during a crash, perhaps by another's hand. Name the path or the call to revert it.";
-const UNSTORED = "No snapshot holds what was there.";
 
 /** Undoes a run's changes in its workspace. The log stays as it is, so `checkout` still has them. */
 export async function revertRun(
@@ -62,17 +67,14 @@ export async function revertRun(
 
   // Whoever names a call or a path has looked at it, so a crash is no reason to hold back.
   const isNamed = selection.call !== undefined || !only.includes("");
-  const { stretches, doubtful } = await attribute(
-    trees,
-    isNamed ? acts.map((act) => ({ ...act, unwatched: false })) : acts,
-  );
+  const attributed = isNamed ? acts.map((act) => ({ ...act, unwatched: false })) : acts;
   const scanner = new Scanner(
     root,
     storeFolder(runtime),
     Rules.thaw(await expectContent(store, state.files.rules)),
   );
 
-  const release = await awaitTurn(store, root, clock, new AbortController().signal);
+  const release = await awaitTurn(store, root, { clock, signal: new AbortController().signal });
   if (!release)
     throw new RefoldError(
       "workspace_busy",
@@ -83,11 +85,9 @@ export async function revertRun(
     const current = await scanner.snapshot((digest, content, isListing) => {
       if (isListing) trees.remember(digest, content);
     });
-    const { target, conflicts } = await undo(
-      trees,
-      current,
-      stretches.map((stretch) => ({ only, ...stretch })),
-    );
+    const since = await startOf(store, id);
+    const plan = await planUndo(trees, { root, current, acts: attributed, since, only });
+    const { target, conflicts, traced } = plan;
     const refused: string[] = [];
     const originals = new Map(changed.map(({ path, before }) => [path, before]));
     for (const path of conflicts) {
@@ -102,20 +102,32 @@ export async function revertRun(
       );
     }
     const aside = join(asideFolder(runtime, state.run.uid), `revert-${clock.now()}`);
+    const changes = await trees.between(current, target);
+    const taken = takenAway(changes);
+    const site = { root, aside, saved: new Set(plan.saves ? taken.stored : []) };
     const left = dryRun
-      ? new Map()
-      : await restore(trees, { root, aside }, await trees.root(current), await trees.root(target));
-    const done = (await trees.between(current, target)).filter(({ path }) => !left.has(path));
-    const identities = new Set((await trees.unstored(target)).values());
-    const isGone = (entry: Entry | undefined): boolean =>
-      entry?.kind === "unstored" && !identities.has(entry.ref);
-    for (const path of doubtful) left.set(path, UNATTRIBUTED);
-    for (const { path, before } of changed) if (isGone(before)) left.set(path, UNSTORED);
+      ? new Map<string, string>()
+      : await restore(trees, site, await trees.root(current), await trees.root(target));
+    const isDone = (path: string): boolean => !left.has(path);
+    const isChosen = (path: string): boolean => only.some((chosen) => isUnder(chosen, path));
+    const [movedAside, saved] = [taken.unstored.filter(isDone), [...site.saved].filter(isDone)];
+
+    const kept = new Map([...(await sparedIn(trees, target, traced, only)), ...plan.kept, ...left]);
+    for (const path of traced.doubtful) kept.set(path, UNATTRIBUTED);
+    const lost = new Set(traced.lost.filter(isChosen));
+    const identities = new Set((await trees.unstored(current)).values());
+    for (const { path, before } of changed) {
+      const isGone = before?.kind === "unstored" && !identities.has(before.ref);
+      if (isGone && !kept.has(path)) lost.add(path);
+    }
     return {
-      files: done.map(describeChange),
+      files: changes.filter(({ path }) => isDone(path)).map(describeChange),
       refused,
-      kept: Array.from(left, ([path, reason]) => ({ path, reason })),
-      aside: done.some(({ before }) => isGone(before)) ? aside : undefined,
+      kept: Array.from(kept, ([path, reason]) => ({ path, reason })),
+      lost: [...lost],
+      movedAside,
+      saved,
+      aside: movedAside.length + saved.length > 0 ? aside : undefined,
     };
   } finally {
     release();

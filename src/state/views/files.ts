@@ -16,10 +16,10 @@ export interface FilesView {
   /** Why the last snapshot to fail did so. */
   failure: { reason: string; lasting: boolean } | null;
   /** The plan of a cleanup that is under way. */
-  restoring: { from: string; to: string } | null;
+  restoring: (EventData<"workspace.restoring"> & { seq: number }) | null;
 }
 
-function see(view: FilesView, snapshot: string | null | undefined): void {
+function see(view: Pick<FilesView, "first" | "latest">, snapshot: string | null | undefined): void {
   if (snapshot === undefined) return;
   view.first ??= snapshot;
   view.latest = snapshot;
@@ -41,9 +41,9 @@ export const files: Projection<FilesView> = projection<FilesView>(
     "tool.finished": (view, { data }) => see(view, data.after),
     "verification.started": (view, { data }) => see(view, data.before),
     "verification.finished": (view, { data }) => see(view, data.after),
-    "workspace.restoring": (view, { data }) => {
+    "workspace.restoring": (view, { data, seq }) => {
       see(view, data.from);
-      view.restoring = data;
+      view.restoring = { ...data, seq };
     },
     "workspace.restored": (view, { data }) => {
       see(view, data.after);
@@ -61,8 +61,12 @@ export const files: Projection<FilesView> = projection<FilesView>(
 );
 
 /** What a cleanup did, for a person: a line for each thing that they may have to look at. */
-export function describeCleanup(report: EventData<"workspace.restored">): string[] {
-  const { skipped, restored, removed = [], kept = [], movedAside = [], aside, lost = [], more } = report;
+export function describeCleanup(
+  report: EventData<"workspace.restored">,
+  checkoutCommand = (seq: number): string => `refold checkout ID --at ${seq} --to FOLDER`,
+): string[] {
+  const { skipped, restored, removed = [], kept = [], lost = [], more } = report;
+  const { movedAside = [], saved = [], aside, checkoutAt } = report;
   if (!restored) return skipped ? [skipped] : [];
   const reasons = [...new Set(kept.map(({ reason }) => reason))];
   const keptFor = (why: string): string[] =>
@@ -71,9 +75,14 @@ export function describeCleanup(report: EventData<"workspace.restored">): string
     `Restored ${more ? "at least " : ""}${plural(restored.length, "path")}, and removed ${removed.length}.`,
     ...reasons.map((reason) => `Kept ${somePaths(keptFor(reason))}. ${reason}`),
     ...(movedAside.length > 0 ? [`Moved ${somePaths(movedAside)} to ${aside}.`] : []),
+    ...(saved.length > 0 ? [`Saved ${somePaths(saved)} in ${aside}. ${WHY_SAVED}`] : []),
     ...(lost.length > 0 ? [`Could not bring back ${somePaths(lost)}, which no snapshot holds.`] : []),
+    ...(checkoutAt ? [`${FILES_BACK} ${checkoutCommand(checkoutAt)}`] : []),
   ];
 }
+
+export const FILES_BACK = "Get phase 1's files back with:";
+export const WHY_SAVED = "They may hold the only copy of something that the run did not make.";
 
 const NAMED_PATHS = 10;
 

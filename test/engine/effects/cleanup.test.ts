@@ -81,10 +81,10 @@ test("what is not stored stays if it was there, under rules frozen at the start,
     grows: "small",
   });
   const before = treeOf(root);
-  const mess = `echo made.txt > .gitignore; echo m > made.txt; echo new > new.log; rm old.log; echo x > pkg/keep.log
+  const mess = `echo made.txt > .gitignore; echo m > made.txt; echo new > new.log; echo x > pkg/keep.log
     mv .env env.bak; echo fake > .env; mv pkg lib; mkdir -p sub/node_modules; truncate -s 51M grows`;
 
-  const { report } = await fallBack(root, [sh(mess)]);
+  const { report } = await fallBack(root, [sh("rm old.log"), sh(mess)]);
 
   const { "old.log": _lost, ...rest } = before;
   expect(treeOf(root)).toEqual(rest);

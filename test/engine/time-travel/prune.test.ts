@@ -58,11 +58,18 @@ test("prune removes runs that ended long enough ago, and only the content that n
   expect((await engine.replay("new")).status).toBe("success");
 });
 
-test("what a cleanup moved aside goes with its run", async () => {
-  const { engine, report } = await fallBack(folder(), [sh("mkdir node_modules")]);
-  expect(readdirSync(report.aside)).toEqual(["node_modules"]);
-  await prune(engine.runtime, ALL);
-  expect([existsSync(report.aside), await listContent(engine.runtime.store)]).toEqual([false, []]);
+test("what was moved aside is named and kept, and goes only when that is asked", async () => {
+  const { engine, report } = await fallBack(folder(), [sh("mkdir -p sub/node_modules/{a,b}; mkfifo pipe")]);
+  const { runtime } = engine;
+  const aside = [{ folder: report.aside, paths: ["pipe", "sub/node_modules"] }];
+  expect((await prune(runtime, { olderThanSeconds: 3600, deleteAside: true })).aside).toEqual([]);
+  expect((await prune(runtime, { ...ALL, dryRun: true, deleteAside: true })).aside).toEqual(aside);
+
+  expect((await prune(runtime, ALL)).aside).toEqual(aside);
+
+  expect([readdirSync(report.aside), await listContent(runtime.store)]).toEqual([["pipe", "sub"], []]);
+  expect(await prune(runtime, { ...ALL, deleteAside: true })).toMatchObject({ runs: [], aside });
+  expect([existsSync(report.aside), (await prune(runtime, ALL)).aside]).toEqual([false, []]);
 });
 
 test("a prune waits for a snapshot that is stored but not yet named", async () => {
