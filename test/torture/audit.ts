@@ -4,13 +4,13 @@ import { join } from "node:path";
 import { checkStore } from "../../src/engine/doctor/store.js";
 import { decode } from "../../src/events/stored.js";
 import { readEvent, readEvents } from "../../src/store/events.js";
-import { USERS_FILES } from "./script.js";
+import { filesOfCommand, OTHER_FILES, USERS_FILES } from "./script.js";
 
 export const linesOf = (file) =>
   existsSync(file) ? readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
 
 /** Throws at the first broken promise. Returns what it counted. */
-export async function audit(runtime, root) {
+export async function audit(runtime, root, { power }) {
   const { problems, rebuilt, events } = await checkStore(runtime);
   assert.deepEqual(
     { problems, rebuilt },
@@ -30,8 +30,8 @@ export async function audit(runtime, root) {
   }
 
   const calls = await callsOf(runtime.store);
-  const counts = auditLedger(calls, linesOf(join(root, "ledger")));
-  auditFiles(calls, join(root, "workspace"));
+  const counts = auditLedger(calls, linesOf(join(root, "ledger")), power ? ["charge", "shell"] : ["charge"]);
+  auditFiles(calls, join(root, "disk/workspace"));
   return { events, "acknowledged commits": acknowledged.length, calls: calls.length, ...counts };
 }
 
@@ -52,7 +52,9 @@ async function callsOf(store) {
   return [...calls.values()];
 }
 
-function auditLedger(calls, ledger) {
+const tokenOf = (input) => input.token ?? input.command?.split(" ")[1];
+
+function auditLedger(calls, ledger, mayBeUnknown) {
   const acts = new Map();
   for (const [token, key] of ledger.map((line) => line.split(" ")))
     acts.set(token, [...(acts.get(token) ?? []), key]);
@@ -61,13 +63,13 @@ function auditLedger(calls, ledger) {
   for (const { id, name, arguments: input, starts, results } of calls) {
     assert.equal(results.length, 1, `Call ${id} has one result.`);
     const [{ outcome, output }] = results;
-    const token = input.token ?? input.command?.split(" ")[1];
+    const token = tokenOf(input);
     const keys = acts.get(token) ?? [];
     acts.delete(token);
     const what = `Call ${id} (${name} ${token ?? input.path}) is ${outcome}, and acted ${keys.length} times: ${output.slice(0, 200)}`;
 
-    // Only a tool that the engine may not run again can be left unknown. A command is found again.
-    assert.ok(outcome === "ok" || (outcome === "unknown" && name === "charge"), what);
+    // Only a tool that the engine may not run again can be left unknown. A command is found again, but not after a reboot.
+    assert.ok(outcome === "ok" || (outcome === "unknown" && mayBeUnknown.includes(name)), what);
     assert.equal(starts.length, 1, what);
     if (outcome === "unknown") {
       assert.ok(keys.length <= 1, what);
@@ -92,9 +94,21 @@ function auditFiles(calls, workspace) {
   const written = calls
     .filter(({ name, phase }) => name === "write_file" && phase === "phase2")
     .map(({ arguments: { path, content } }) => [path, content]);
+  const unsure = [];
+  for (const { name, arguments: input, results } of calls) {
+    if (name !== "shell" || !input.command.includes("tee")) continue;
+    const paths = filesOfCommand(tokenOf(input));
+    if (results[0].outcome === "unknown") unsure.push(...paths);
+    else written.push(...paths.map((path) => [path, `${tokenOf(input)}\n`]));
+  }
   const found = readdirSync(workspace, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map((entry) => join(entry.parentPath, entry.name))
-    .map((path) => [path.slice(workspace.length + 1), readFileSync(path, "utf8")]);
-  assert.deepEqual(Object.fromEntries(found), { ...USERS_FILES, ...Object.fromEntries(written) });
+    .map((path) => [path.slice(workspace.length + 1), readFileSync(path, "utf8")])
+    .filter(([path]) => !unsure.includes(path));
+  assert.deepEqual(Object.fromEntries(found), {
+    ...USERS_FILES,
+    ...OTHER_FILES,
+    ...Object.fromEntries(written),
+  });
 }

@@ -9,7 +9,8 @@ import { engineOf } from "../../src/engine/engine.js";
 import { createRuntime } from "../../src/engine/runtime.js";
 import { startModelServer } from "../support/model-server.js";
 import { audit, linesOf } from "./audit.js";
-import { tortureScript, USERS_FILES } from "./script.js";
+import { mountDisk } from "./disk.js";
+import { OTHER_FILES, tortureScript, USERS_FILES } from "./script.js";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const HANG_MS = 60_000;
@@ -24,6 +25,8 @@ const SPANS = {
   "saving of a run's fold": 3,
   "commit or call": 30,
   "just after a side effect": 2,
+  "while a command runs": 1,
+  "just after a command's result": 1,
   cleanup: 25,
   [RANDOM]: 200,
 };
@@ -60,12 +63,18 @@ const PLAN = [
   ["phase2", "guest", RANDOM, "just after a side effect", RANDOM, "just after a side effect", RANDOM],
 ].flatMap(([stage, role, ...moments]) => moments.map((moment) => ({ stage, role, moment })));
 
+/** A power cut leaves no other process to hold the store, and is hardest on what commands write. */
+const POWER_PLAN = PLAN.map(({ stage, moment }, index) => {
+  const ofCommand = index % 4 === 0 ? "while a command runs" : "just after a command's result";
+  return { stage, role: "alone", moment: stage === "phase2" && moment === RANDOM ? ofCommand : moment };
+});
+
 export const KILLS_A_ROUND = PLAN.length;
 
 function layOut(root, baseUrl) {
   const config = {
-    store: "store",
-    workspace: "workspace",
+    store: "disk/store",
+    workspace: "disk/workspace",
     skills: ["skills"],
     tools: here("tools.mjs"),
     model: "torture",
@@ -79,7 +88,10 @@ function layOut(root, baseUrl) {
   const files = [
     ["refold.config.json", JSON.stringify(config)],
     ["skills/ledger/SKILL.md", "---\nname: ledger\ndescription: Keeps a ledger.\n---\nKeep it.\n"],
-    ...Object.entries(USERS_FILES).map(([path, content]) => [`workspace/${path}`, content]),
+    ...Object.entries({ ...USERS_FILES, ...OTHER_FILES }).map(([path, content]) => [
+      `disk/workspace/${path}`,
+      content,
+    ]),
   ];
   for (const [path, content] of files) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
@@ -113,14 +125,19 @@ function startBinary(root, trap) {
   return { child, ended };
 }
 
-/** Kills the binary so many times, lets it finish, and audits. `count` hears of each kill that was seen to land. */
-export async function round(root, { kills, aim, random, count }) {
+/**
+ * Kills the binary so many times, lets it finish, and audits. `count` hears of each kill that was seen to land.
+ * With `power`, each kill is followed by a power cut of the store and the workspace. The ledger is the world outside.
+ */
+export async function round(root, { kills, power, aim, random, count }) {
+  const disk = power ? await mountDisk(join(root, "disk")) : undefined;
   const now = { stage: "", moment: "", onStep: undefined };
   const server = await startModelServer(tortureScript(now, random));
   layOut(root, server.baseUrl);
+  await disk?.sync();
   let host = null;
   const open = async () => {
-    host ??= await createRuntime({ store: join(root, "store") });
+    host ??= await createRuntime({ store: join(root, "disk/store") });
     await engineOf(host).list();
   };
   const close = async () => {
@@ -132,7 +149,7 @@ export async function round(root, { kills, aim, random, count }) {
   async function kill({ stage, role, moment }) {
     await (role === "guest" ? open() : close());
     const [operations, before] = [Math.floor(aim() * SPANS[moment]), trapped()];
-    const { child, ended } = startBinary(root, { moment, operations });
+    const { child, ended } = startBinary(root, { moment, operations, boot: disk?.boots });
     let watching = Promise.resolve();
     const onStep = () => {
       now.onStep = undefined;
@@ -145,13 +162,14 @@ export async function round(root, { kills, aim, random, count }) {
     await watching;
     assert.equal(how, "SIGKILL", `The binary ended with ${how} before its kill in ${moment}:\n${stderr}`);
     assert.equal(trapped() - before, moment === RANDOM ? 0 : 1, `The kill was meant for ${moment}.`);
+    await disk?.cutPower();
     count(moment, role === "guest" ? "guest" : "owner");
   }
 
   /** A life with no kill, until the run ends. */
   async function finish() {
     await open();
-    const { child, ended } = startBinary(root, { moment: "none" });
+    const { child, ended } = startBinary(root, { moment: "none", boot: disk?.boots });
     const stop = engineOf(host).subscribe(({ type, data }) => {
       if (type === "phase.started" && data.phase === "phase2") now.stage = "end";
     });
@@ -161,12 +179,13 @@ export async function round(root, { kills, aim, random, count }) {
   }
 
   try {
-    for (const step of PLAN.slice(0, kills)) await kill(step);
+    for (const step of (power ? POWER_PLAN : PLAN).slice(0, kills)) await kill(step);
     await finish();
     assert.deepEqual(server.refusals, [], "Every request is valid for a strict server.");
-    return await audit(host, root);
+    return await audit(host, root, { power });
   } finally {
     await close();
     server.close();
+    await disk?.unmount();
   }
 }

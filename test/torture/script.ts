@@ -3,6 +3,12 @@ export const USERS_FILES = Object.fromEntries(
   Array.from({ length: 8 }, (_, index) => [`own/${index}.txt`, `own ${index}\n`]),
 );
 
+/** Snapshots do not look into `ignored`, and what a command writes there must last too. */
+export const OTHER_FILES = { ".gitignore": "ignored\n", "ignored/old.txt": "old\n" };
+
+/** What a command with this token writes in phase 2. */
+export const filesOfCommand = (id) => [`made/${id}/new.txt`, `ignored/${id}.txt`];
+
 const call = (name, input) => ({ name, arguments: input });
 
 /** `now` says what the round is after: its `stage`, and the `moment` of the next kill. */
@@ -10,12 +16,16 @@ export function tortureScript(now, random) {
   let tokens = 0;
   const token = () => `t${tokens++}`;
   const write = (path) => call("write_file", { path, content: `${token()}\n` });
+  const shell = () => {
+    const id = token();
+    // A cleanup keeps what a command wrote during a crash, so those of phase 1 write no files.
+    const writes =
+      now.stage === "phase2" ? `mkdir -p made/${id}; tee ${filesOfCommand(id).join(" ")}` : "cat";
+    return call("shell", { command: `echo ${id} >> ../../ledger; echo ${id} | { ${writes}; }` });
+  };
   const anyCall = () => {
     const roll = random();
-    if (roll < 0.15) {
-      const id = token();
-      return call("shell", { command: `echo ${id} >> ../ledger; echo ${id}` });
-    }
+    if (roll < 0.15) return shell();
     if (roll < 0.3) return write(`${now.stage}/${token()}.txt`);
     return call(roll < 0.7 ? "charge" : "upsert", { token: token(), slow: true });
   };
@@ -34,6 +44,7 @@ export function tortureScript(now, random) {
     }
     // The same call with the same result, over and over, is what ends phase 1.
     if (now.stage === "cleanup") return many(21, () => call("read_file", { path: "own/0.txt" }));
+    if (/command/.test(now.moment)) return many(1, shell);
     if (now.moment === "checkpoint in mid-run") return many(1, () => call("noise", { token: token() }));
     if (now.moment === "saving of a run's fold") return many(30, () => call("charge", { token: token() }));
     return many(1 + Math.floor(random() * 3), anyCall);

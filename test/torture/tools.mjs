@@ -13,7 +13,7 @@ const acting = (name, effect) => ({
   effect,
   async run({ token, slow }, { workspace, idempotencyKey }) {
     if (slow) await sleep(5);
-    appendFileSync(`${workspace}/../ledger`, `${token} ${idempotencyKey}\n`);
+    appendFileSync(`${workspace}/../../ledger`, `${token} ${idempotencyKey}\n`);
     if (slow) await sleep(5);
     return token;
   },

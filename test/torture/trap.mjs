@@ -2,10 +2,11 @@
  * Loaded before the built binary. It notes each commit as it is acknowledged, and sends the process
  * SIGKILL at a chosen file operation within a chosen moment, which no timer outside could hit.
  */
+import childProcess from "node:child_process";
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 
-const { moment, operations, notes } = JSON.parse(process.env.TORTURE_TRAP);
+const { moment, operations, notes, boot } = JSON.parse(process.env.TORTURE_TRAP);
 const { openSync, writeSync, readFileSync } = fs;
 const notesFd = openSync(notes, "a");
 const note = (entry) => writeSync(notesFd, `${JSON.stringify(entry)}\n`);
@@ -55,6 +56,9 @@ fs.openSync = (path, ...rest) => {
   paths.set(fd, String(path));
   return fd;
 };
+// The machine starts again after a power cut.
+fs.readFileSync = (path, ...rest) =>
+  boot !== undefined && String(path).endsWith("/boot_id") ? `boot ${boot}` : readFileSync(path, ...rest);
 const CHANGES = [
   "writeFile",
   "write",
@@ -78,6 +82,13 @@ for (const [module, name] of CHANGES.flatMap((name) => [
     return original(target, ...rest);
   };
 }
+const { spawn } = childProcess;
+childProcess.spawn = (...args) => {
+  const child = spawn(...args);
+  enter("while a command runs");
+  leave("while a command runs");
+  return child;
+};
 syncBuiltinESMExports();
 
 const { Store } = await import("../../dist/bin/store.js");
@@ -98,5 +109,9 @@ Store.prototype.append = async function (commit) {
   const last = commit.events.at(-1);
   if (last) note({ stream: last.stream, seq: last.seq, hash: last.hash });
   leave("saving of a run's fold");
+  for (const { type, data } of commit.events) {
+    if (type === "tool.finished" && data.includes('"exitCode"')) enter("just after a command's result");
+    leave("just after a command's result");
+  }
   if (last?.state.includes('"run":"cleanup"')) enter("cleanup");
 };
