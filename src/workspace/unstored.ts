@@ -6,7 +6,8 @@ import { namesIn } from "./names.js";
 import { isStore } from "./stores.js";
 
 /** A stamp is taken at every snapshot, so that of a large folder covers only the paths nearest its top. */
-const STAMPED_PATHS = 10_000;
+const STAMPED_PATHS = 2000;
+const PARTIAL = "+";
 /** Even `git status` writes these. A commit or a stash also shows in the refs. */
 const GIT_CHURN = /\/\.git(\/index|\/objects)?$/;
 
@@ -42,7 +43,12 @@ export function stampOf(top: string): string {
     const state = stats.isDirectory() ? "" : `${stats.ino} ${stats.size} ${stats.mtimeMs}`;
     if (lines.push(`${path.slice(top.length)}\0${state}`) >= STAMPED_PATHS) break;
   }
-  return sha256(lines.join("\0")).slice(0, 16);
+  return sha256(lines.join("\0")).slice(0, 16) + (lines.length < STAMPED_PATHS ? "" : PARTIAL);
+}
+
+/** False for the stamp of a large folder, and where an earlier version of refold took none. */
+export function coversAll(stamp: string | undefined): boolean {
+  return stamp !== undefined && !stamp.endsWith(PARTIAL);
 }
 
 async function some(top: string, test: (found: Found) => boolean): Promise<boolean> {

@@ -141,6 +141,14 @@ test("revert refuses unstored paths that a person has changed, and takes those o
   expect(fs.readdirSync(root)).toEqual([".env", ".gitignore", "lib"]);
 });
 
+test("revert refuses a change that lies deeper in a large unstored folder than its stamp reaches", async () => {
+  const root = folder();
+  const { revert } = await ran(root, sh("mkdir -p node_modules/z; cd node_modules; touch {1..2000} z/a"));
+  expect((await revert({ dryRun: true })).movedAside).toEqual(["node_modules"]);
+  byHand(root, "echo patch > node_modules/z/a");
+  expect((await revert({ dryRun: true })).refused).toEqual(["node_modules"]);
+});
+
 test("cleanup keeps unstored paths that a person changed between two calls", async () => {
   const root = folder({ ".gitignore": ".env" });
 

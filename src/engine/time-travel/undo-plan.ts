@@ -5,7 +5,7 @@ import { foldersAbove, isUnder } from "../../workspace/names.js";
 import { HOLDS_STORE, isStoreAt } from "../../workspace/stores.js";
 import { type Change, type Entry, type Trees, unstoredIn } from "../../workspace/tree.js";
 import { undo } from "../../workspace/undo.js";
-import { hasChangedSince, holdsStore } from "../../workspace/unstored.js";
+import { coversAll, hasChangedSince, holdsStore } from "../../workspace/unstored.js";
 import type { Act } from "./history.js";
 import { isOlder, type Provenance, traceActs } from "./provenance.js";
 
@@ -82,10 +82,10 @@ async function objections(trees: Trees, request: UndoRequest, plan: UndoPlan): P
   const changes = await trees.between(current, plan.target);
   const [leaving, coming] = [unstoredIn(changes, "before"), unstoredIn(changes, "after")];
   const remaining = new Set((await trees.unstored(plan.target)).values());
-  // Where an earlier version of refold took the last snapshot, only the time tells of a later change.
+  // Where the last stamp does not cover a path, only the time tells of a later change.
   const isChangedUnstamped = async (path: string): Promise<boolean> => {
     const left = await trees.at(stretches.at(-1)?.after ?? current, path);
-    const isUnstamped = left?.kind === "unstored" && left.stamp === undefined;
+    const isUnstamped = left?.kind === "unstored" && !coversAll(left.stamp);
     return isUnstamped && hasChangedSince(join(root, path), acts.at(-1)?.at ?? 0);
   };
 
