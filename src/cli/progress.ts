@@ -34,6 +34,7 @@ export class Progress {
   #afterOutcome = false;
 
   #verbose = false;
+  #workspace: string | undefined;
 
   constructor(private readonly connection: Pick<Connection, "command" | "runtime">) {}
 
@@ -41,6 +42,7 @@ export class Progress {
   catchUp({ phase, calls, run }: RunState): void {
     this.#steps = phase.steps;
     this.#verbose = run.settings.verbose === true;
+    this.#workspace = run.settings.workspace;
     this.#afterOutcome = run.outcome !== null;
     this.#expect(calls.open);
   }
@@ -73,14 +75,11 @@ export class Progress {
     if (this.#afterOutcome) return;
     if (type === "run.started") this.#line(`Run ${data.id}, in ${data.settings.workspace}`, "dim");
     if (type === "run.started") this.#verbose = data.settings.verbose === true;
+    if (type === "run.started") this.#workspace = data.settings.workspace;
     if (type === "settings.changed") this.#verbose = data.changes.verbose ?? this.#verbose;
     if (type === "workspace.scanned" && data.reason)
       this.#line(`${NEWS["workspace.missed"]} ${data.reason}`, "yellow");
-    if (type === "workspace.restored")
-      this.#line(
-        ["Phase 1 failed. Starting afresh, without skills.", ...describeCleanup(data)].join("\n  "),
-        "yellow",
-      );
+    if (type === "workspace.restored") this.#cleanedUp(event);
     if (type === "harness.updated" && this.#verbose) this.#line(`  ${describeEvent(event, 200)}`, "dim");
     if (type === "phase.started") this.#steps = 0;
     if (type === "model.requested") this.#beginStep(event.state);
@@ -104,6 +103,14 @@ export class Progress {
   #line(text: string, style?: Parameters<typeof note>[1]): void {
     this.endLine();
     note(text.trimEnd(), style);
+  }
+
+  #cleanedUp({ data, stream }: RunEvent<"workspace.restored">): void {
+    const to = `${this.#workspace}-${stream}-phase1`;
+    const lines = describeCleanup(data, (seq) =>
+      this.connection.command("checkout", stream, "--at", String(seq), "--to", to),
+    );
+    this.#line(["Phase 1 failed. Starting afresh, without skills.", ...lines].join("\n  "), "yellow");
   }
 
   #beginStep({ run }: RunEvent["state"]): void {

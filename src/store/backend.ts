@@ -55,6 +55,8 @@ export interface Backend extends Holds {
   /** A private folder on this machine, for spooled output and caches. */
   readonly folder: string;
   readonly fleet?: Fleet;
+  /** The log ends with the process, so nothing needs syncing for its sake. */
+  readonly inMemory?: boolean;
   close(): Promise<void>;
 }
 

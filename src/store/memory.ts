@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { RefoldError } from "../errors.js";
@@ -12,6 +12,7 @@ export async function memoryBackend(): Promise<Backend> {
   const held = new Set<string>();
   return {
     folder,
+    inMemory: true,
     async run(statements) {
       if (!database) throw new RefoldError("engine_closed", "The engine is closed. Open another one.");
       return database.run(statements);
@@ -28,7 +29,9 @@ export async function memoryBackend(): Promise<Backend> {
       const closing = database?.close();
       database = undefined;
       await closing;
-      rmSync(folder, { recursive: true, force: true });
+      // What a cleanup moved aside may be someone's only copy.
+      const hasAside = existsSync(join(folder, "aside"));
+      rmSync(hasAside ? join(folder, "spool") : folder, { recursive: true, force: true });
     },
   };
 }

@@ -89,6 +89,7 @@ export class Process {
     const { holds, processes, storeFolder } = this.world;
     return {
       folder: storeFolder,
+      inMemory: true,
       run: (statements) => this.#run(statements),
       publish: (notice) => {
         for (const other of processes) if (other !== this && !this.dead) other.hear(notice);

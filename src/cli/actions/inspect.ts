@@ -4,6 +4,7 @@ import { type Activity, activityOf, labelOf } from "../../engine/time-travel/cha
 import type { RunEvent } from "../../events/index.js";
 import { decode } from "../../events/stored.js";
 import { describeEvent } from "../../state/describe.js";
+import { FILES_BACK } from "../../state/views/files.js";
 import { readEvents } from "../../store/events.js";
 import { oneLine } from "../../text.js";
 import { whichStore, withEngine } from "../connect.js";
@@ -48,7 +49,12 @@ export function show(
     const result = await (await engine.get(id)).show({ at: flags.at });
     if (flags.json) return printJson(result);
     const moves = flags.at === undefined ? nextMoves(result, command) : [];
-    const lists = activityLists(await activityOf(runtime.store, id, result.seq));
+    const activity = await activityOf(runtime.store, id, result.seq);
+    const lists = activityLists(activity);
+    if (activity.checkoutAt)
+      lists.push(
+        `${FILES_BACK} ${command("checkout", id, "--at", `${activity.checkoutAt}`, "--to", "FOLDER")}`,
+      );
     return print([overview(result), ...lists, moves.join("\n")].filter(Boolean).join("\n\n"));
   });
 }

@@ -13,6 +13,7 @@ import { ATTEMPT } from "../../state/views/calls.js";
 import { clip, parseJson } from "../../text.js";
 import { schemaFromJson } from "../../tools/finish.js";
 import { type Execution, ok, type Stop, type Tool, type ToolResult, toolOf } from "../../tools/tool.js";
+import { lendingEnv } from "../../workspace/turns.js";
 import type { Journal } from "../journal.js";
 import { ATTEMPT_INTERRUPTED } from "../prompts/agents.js";
 import { paragraphs } from "../prompts/step.js";
@@ -123,7 +124,7 @@ function briefOf(
     thinking,
     workspace,
     sessionId: state.ties.harnessSession,
-    env: runtime.secrets.scrub(process.env),
+    env: { ...runtime.secrets.scrub(process.env), ...lendingEnv(state.run.uid) },
   };
 }
 

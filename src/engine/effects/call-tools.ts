@@ -3,7 +3,7 @@ import { ATTEMPT, type OpenCall } from "../../state/views/calls.js";
 import { explainTrouble } from "../../store/troubles.js";
 import { failure, type Plan, Stop, type ToolResult } from "../../tools/tool.js";
 import { examine, execute, type Runnable, recordResult, recordStart, UNKNOWN } from "../calls.js";
-import { NO_TURN, snapshot, takeTurn } from "../files.js";
+import { NO_TURN, sharingTurn, snapshot, takeTurn } from "../files.js";
 import { NOT_RUN } from "../prompts/step.js";
 import type { Work } from "./effect.js";
 import { stopVerifying } from "./verify.js";
@@ -77,7 +77,8 @@ async function runAlone(work: Work, runnable: Runnable): Promise<void> {
       recordStart(work, runnable, { plan, before });
     }
     await journal.commit();
-    const result = await execute(work, runnable, plan);
+    const run = (): Promise<ToolResult> => execute(work, runnable, plan);
+    const result = await (writes ? sharingTurn(work, call, run) : run());
     // No model stands by to check what an outside harness had done, so that is always for a person.
     const isForPerson = journal.state.run.settings.onUnknown === "wait" || call.name === ATTEMPT;
     if (result.outcome === "unknown" && isForPerson) return ask(work, call, "unknown");

@@ -6,6 +6,7 @@ import type { RunState } from "../../state/fold.js";
 import type { Scope } from "../../tools/scope.js";
 import type { Shell } from "../../tools/shell/command.js";
 import { realPath } from "../../workspace/paths.js";
+import { lendingEnv } from "../../workspace/turns.js";
 import { currentSkillFile } from "../learning/skill-file.js";
 import { trialFolderOf } from "../learning/trial-folder.js";
 import type { Runtime } from "../runtime.js";
@@ -22,7 +23,7 @@ export function shellOf(runtime: Runtime, { run, skills }: RunState): Shell {
   const readable = [...run.settings.skills, ...(trial ? [trial] : [])];
   return {
     cwd,
-    env: () => runtime.secrets.scrub(process.env),
+    env: () => ({ ...runtime.secrets.scrub(process.env), ...lendingEnv(run.uid) }),
     sandbox: run.settings.sandbox
       ? { hidden: [storeFolder(runtime)], guarded: runtime.guarded, readable }
       : undefined,

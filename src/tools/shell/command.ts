@@ -86,7 +86,8 @@ export async function attachCommand(shell: Shell, plan: Plan, signal: AbortSigna
     // In this order: a wrapper locks before it claims, and writes its ending before it lets go.
     const claimed = has("claim");
     const alive = isFileLocked(join(spool, SPOOL.lock));
-    if (has("ending"))
+    // A power cut may have kept a command's ending, and lost the files that it wrote.
+    if (has("ending") && origin.boot === bootId())
       return settled(
         resultOf(JSON.parse(read("ending")), rendered(read("output")), JSON.parse(read("job") || "{}"), why),
       );
