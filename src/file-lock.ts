@@ -2,6 +2,16 @@ import { closeSync, fstatSync, openSync, rmSync, statSync } from "node:fs";
 import { tryLock } from "fs-native-extensions";
 import { codeOf } from "./errors.js";
 
+/** Whether the path still leads to this open file. */
+export function isOpenAt(fd: number, path: string): boolean {
+  try {
+    const [open, named] = [fstatSync(fd), statSync(path)];
+    return open.ino === named.ino && open.dev === named.dev;
+  } catch {
+    return false;
+  }
+}
+
 /**
  * Takes an OS lock, and returns what releases it. The OS also releases it when the process dies,
  * and children do not inherit it. Undefined: someone else has it, or is looking at it this instant.
@@ -9,13 +19,14 @@ import { codeOf } from "./errors.js";
 export function tryFileLock(path: string): (() => void) | undefined {
   const fd = openSync(path, "a", 0o600);
   // The last holder unlinks the file, and a lock on an unlinked file keeps no one out.
-  if (!tryLock(fd) || fstatSync(fd).ino !== statSync(path, { throwIfNoEntry: false })?.ino) {
+  if (!tryLock(fd) || !isOpenAt(fd, path)) {
     closeSync(fd);
     return undefined;
   }
   return () => {
     try {
-      rmSync(path, { force: true });
+      // If the folder was replaced, the path may be another holder's.
+      if (isOpenAt(fd, path)) rmSync(path, { force: true });
     } catch {
       // A file left behind is harmless. Only the lock on it counts.
     }

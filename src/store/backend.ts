@@ -58,6 +58,21 @@ export interface Backend extends Holds {
   close(): Promise<void>;
 }
 
+/** A backend whose store outlives the process. Its first use creates the store. */
+export interface DurableBackend extends Backend {
+  /** Looks without creating anything. */
+  exists(): Promise<boolean>;
+}
+
+export interface OpenOptions {
+  /** The caller may only need to read. A store is then created at the first write, and a read-only one opens. */
+  reading?: boolean;
+}
+
+export function onlyReads(statements: Statement[]): boolean {
+  return statements.every(({ text }) => text.startsWith("SELECT"));
+}
+
 export function sql(text: string, ...values: Parameter[]): Statement {
   return { text, values };
 }

@@ -1,8 +1,17 @@
 import { resolve } from "node:path";
 import { codeOf, RefoldError } from "../errors.js";
 import type { StoredEvent } from "../events/stored.js";
-import { type Backend, type Notice, type Row, type Statement, sql } from "./backend.js";
+import {
+  type Backend,
+  type DurableBackend,
+  type Notice,
+  type OpenOptions,
+  type Row,
+  type Statement,
+  sql,
+} from "./backend.js";
 import { insertEvents } from "./events.js";
+import { OnDemandBackend } from "./on-demand.js";
 import { isPostgresUrl } from "./postgres/url.js";
 
 /** Events for the end of one stream, and whatever must be stored with them or not at all. */
@@ -36,6 +45,11 @@ export class Store {
 
   constructor(readonly backend: Backend) {
     backend.onNotice((notice) => this.#tell(notice));
+  }
+
+  /** False: it was opened for reading, and is not there. */
+  async exists(): Promise<boolean> {
+    return !(this.backend instanceof OnDemandBackend) || this.backend.exists();
   }
 
   async query(statement: Statement): Promise<Row[]> {
@@ -115,15 +129,20 @@ export class Store {
 }
 
 /** A store in a folder or on a server is not touched until its first use. */
-export async function openStore(location: string): Promise<Store> {
+export async function openStore(location: string, options: OpenOptions = {}): Promise<Store> {
   if (location === "memory") return new Store(await (await import("./memory.js")).memoryBackend());
+  const backend = await backendAt(location, options);
+  return new Store(options.reading ? new OnDemandBackend(backend) : backend);
+}
+
+async function backendAt(location: string, options: OpenOptions): Promise<DurableBackend> {
   if (isPostgresUrl(location)) {
     const { PostgresBackend } = await import("./postgres/index.js");
-    return new Store(new PostgresBackend(location));
+    return new PostgresBackend(location, options);
   }
   if (/^\w+:\/\//.test(location)) {
     throw new RefoldError("invalid_input", 'The store must be a folder, a postgres:// URL, or "memory".');
   }
   const { EmbeddedBackend } = await import("./embedded/index.js");
-  return new Store(new EmbeddedBackend(resolve(location)));
+  return new EmbeddedBackend(resolve(location), options);
 }

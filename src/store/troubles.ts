@@ -48,6 +48,13 @@ export function damaged(folder: string, reason: string, wayOut = RESTORE): Refol
   return new RefoldError("store_damaged", `The store ${folder} is damaged: ${reason}. ${wayOut}`);
 }
 
+export function replaced(folder: string): RefoldError {
+  return new RefoldError(
+    "store_replaced",
+    `The store ${folder} was replaced, moved or removed while it was open, so this process has stopped using it. Start again, or open another engine, to use the store that is there now.`,
+  );
+}
+
 /** Puts a failure of the disk or the database into words that say what to do. Others pass as they are. */
 export function explainTrouble(folder: string, error: unknown): unknown {
   if (error instanceof RefoldError) return error;

@@ -11,7 +11,7 @@ import { BIN, project } from "../support/cli.js";
 import { call, done } from "../support/engine.js";
 import { folder } from "../support/files.js";
 import { byStep } from "../support/model-server.js";
-import { hasProgram, ownerOf, program, start } from "./support.js";
+import { AS_USER, hasProgram, ownerOf, program, start } from "./support.js";
 
 /** A limit on file size is a full disk that needs no root: a write past it fails, the WAL's among them. */
 const limitFiles = (pid, bytes) => execFileSync("prlimit", [`--pid=${pid}`, `--fsize=${bytes}:`]);
@@ -66,10 +66,6 @@ test.skipIf(!hasProgram("prlimit"))(
     expect(JSON.parse(stdout)).toEqual(["store_full", "store_full", "success", "unknown", 1]);
   },
 );
-
-/** Root passes over modes, unless it gives that power up. */
-const AS_USER =
-  process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] : [];
 
 test.skipIf(AS_USER.length > 0 && !hasProgram("setpriv"))(
   "a read-only store says so, and the run resumes once it is writable",

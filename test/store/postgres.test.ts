@@ -12,6 +12,7 @@ import { commitOf, storedEvents } from "../support/commits.js";
 import { until } from "../support/files.js";
 import { freePort } from "../support/postgres.js";
 import { describeWithPostgres } from "../support/with-postgres.js";
+import { connections } from "./postgres-connections.js";
 
 async function open(url) {
   const store = await openStore(url);
@@ -147,4 +148,6 @@ describeWithPostgres("a store on a PostgreSQL server", (postgres) => {
     expect(lapses).toEqual([{ name: "run", regained: false }]);
     expect(await storedEvents(other, "run")).toEqual(commit.events);
   });
+
+  connections(postgres, open);
 });

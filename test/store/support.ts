@@ -8,6 +8,10 @@ import { until } from "../support/files.js";
 
 export const hasProgram = (name) => spawnSync("sh", ["-c", `command -v ${name}`]).status === 0;
 
+/** Root passes over modes, unless it gives that power up. */
+export const AS_USER =
+  process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] : [];
+
 export const ownerOf = (store) => JSON.parse(readFileSync(join(store, "owner"), "utf8"));
 
 /** Every file's digest, by its path. */

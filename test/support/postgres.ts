@@ -1,6 +1,15 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  chmodSync,
+  chownSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -20,6 +29,22 @@ export const POSTGRES_BIN = [
 ].find((folder) => existsSync(join(folder, "initdb")) && existsSync(join(folder, "postgres")));
 
 export const NOT_INSTALLED = "PostgreSQL is not installed (Debian: apt-get install postgresql).";
+
+export const PGBOUNCER = [...process.env.PATH.split(delimiter), "/usr/sbin"]
+  .map((folder) => join(folder, "pgbouncer"))
+  .find(existsSync);
+
+/** Writes NAME.key, and NAME.crt, which signs itself and is for localhost. Returns the certificate's path. */
+export function selfSigned(folder, name) {
+  const [key, certificate] = ["key", "crt"].map((ending) => join(folder, `${name}.${ending}`));
+  const request = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1";
+  const subject = ["-subj", `/CN=${name}`, "-addext", "subjectAltName=DNS:localhost"];
+  execFileSync("openssl", [...request.split(" "), ...subject, "-keyout", key, "-out", certificate], {
+    stdio: "ignore",
+  });
+  chmodSync(key, 0o600);
+  return certificate;
+}
 
 export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -53,6 +78,7 @@ export async function startPostgres({ fsync = false } = {}) {
   };
   let server = null;
   let databases = 0;
+  const poolers = [];
 
   async function start() {
     const settings = [
@@ -74,7 +100,53 @@ export async function startPostgres({ fsync = false } = {}) {
     if (server.kill("SIGQUIT")) await once(server, "exit");
   }
 
+  /** Turns TLS on, and refuses the database `onlyEncrypted` without it. Returns the certificate's path. */
+  async function useTls(onlyEncrypted) {
+    const certificate = selfSigned(data, "server");
+    if (user.uid) chownSync(join(data, "server.key"), user.uid, user.gid);
+    appendFileSync(join(data, "postgresql.conf"), "ssl = on\n");
+    writeFileSync(
+      join(data, "pg_hba.conf"),
+      `hostnossl ${onlyEncrypted} all all reject\nhost all all all md5\n`,
+    );
+    await crash();
+    await start();
+    return certificate;
+  }
+
+  async function becomeStandby() {
+    writeFileSync(join(data, "standby.signal"), "");
+    server.kill("SIGINT");
+    await once(server, "exit");
+    await start();
+  }
+
+  /** A PgBouncer in front of this server. `through(url)` is the same database by way of it. */
+  async function startPgBouncer(settings) {
+    const own = await freePort();
+    const [config, users] = [join(root, `pgbouncer-${own}.ini`), join(root, "users")];
+    const all = {
+      listen_addr: "127.0.0.1",
+      listen_port: own,
+      unix_socket_dir: "",
+      auth_file: users,
+      ...settings,
+    };
+    const lines = Object.entries(all).map(([name, value]) => `${name} = ${value}\n`);
+    writeFileSync(users, `"team" "${PASSWORD}"\n`);
+    writeFileSync(config, `[databases]\n* = host=127.0.0.1 port=${port}\n[pgbouncer]\n${lines.join("")}`);
+    const bouncer = spawn(PGBOUNCER, [config], options);
+    poolers.push(bouncer);
+    const through = (url) => url.replace(`:${port}/`, `:${own}/`);
+    while (!(await query(through(urlOf("postgres")), "SELECT 1").catch(() => false))) {
+      if (bouncer.exitCode !== null) throw new Error("PgBouncer did not start.");
+      await sleep(30);
+    }
+    return { through };
+  }
+
   const leaveNothing = () => {
+    for (const pooler of poolers) pooler.kill("SIGKILL");
     server.kill("SIGQUIT");
     rmSync(root, { recursive: true, force: true, maxRetries: 5 });
   };
@@ -86,6 +158,9 @@ export async function startPostgres({ fsync = false } = {}) {
     crash,
     query,
     urlOf,
+    useTls,
+    becomeStandby,
+    startPgBouncer,
     async newDatabase(clauses = "") {
       const name = `store${++databases}`;
       await query(urlOf("postgres"), `CREATE DATABASE ${name} ${clauses}`);

@@ -27,6 +27,10 @@ export interface Seat {
   leave(): void;
 }
 
+export function isSeatTaken(folder: string): boolean {
+  return isFileLocked(join(folder, "lock")) || isFileLocked(join(folder, "db", "PG_VERSION"));
+}
+
 /** Undefined: another process has it. */
 export function takeSeat(folder: string): Seat | undefined {
   const unlock = tryFileLock(join(folder, "lock"));
@@ -45,11 +49,6 @@ export function takeSeat(folder: string): Seat | undefined {
       unguard = tryLockInPlace(guarded);
     },
     leave(): void {
-      try {
-        rmSync(join(folder, "owner"), { force: true });
-      } catch {
-        // The next owner replaces it.
-      }
       unguard?.();
       unlock();
     },
@@ -77,6 +76,15 @@ export function announce(folder: string): string {
   };
   writeFileSync(join(folder, "owner"), JSON.stringify(own), { mode: 0o600 });
   return own.socket;
+}
+
+/** Removes the owner's address, unless the folder was replaced and has another owner's. */
+export function withdraw(folder: string, socket: string): void {
+  try {
+    if (readAddress(folder)?.socket === socket) rmSync(join(folder, "owner"), { force: true });
+  } catch {
+    // The next owner replaces it.
+  }
 }
 
 /** Guests send SQL, so both sides must mean the same tables. */

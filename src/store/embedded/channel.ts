@@ -9,6 +9,9 @@ export type Frame =
   | { kind: "error"; id: number; code: string; message: string }
   | { kind: "notice"; notice: Notice };
 
+/** The id of an error that answers no request, and that ends the guest's use of the store. */
+export const UNASKED = 0;
+
 /** Raise the first number with any change to frames. The second is the version of V8's own format. */
 export const PROTOCOL = `1.${serialize(null)[1]}`;
 

@@ -1,6 +1,6 @@
 import { PGlite } from "@electric-sql/pglite";
 import { messageOf } from "../../errors.js";
-import type { Row, Statement } from "../backend.js";
+import { onlyReads, type Row, type Statement } from "../backend.js";
 import { isDamage } from "../troubles.js";
 import { SeededFS, SyncingFS } from "./filesystems.js";
 import { Housekeeping } from "./housekeeping.js";
@@ -76,6 +76,11 @@ export class Database {
     return this.#crash !== undefined;
   }
 
+  /** Its files are not the ones that it opened. It writes nothing from then on. */
+  get isReplaced(): boolean {
+    return this.#disk?.guard.isReplaced ?? false;
+  }
+
   run(statements: Statement[]): Row[][] {
     const fresh = new Map<string, string>();
     const messages = new Messages();
@@ -89,7 +94,7 @@ export class Database {
       messages.execute(name, values);
     }
     const message = messages.sync();
-    const writes = statements.some(({ text }) => !text.startsWith("SELECT"));
+    const writes = !onlyReads(statements);
     if (writes) this.#housekeeping.beforeWrite();
     const results = this.#send(message);
     for (const [text, name] of fresh) this.#prepared.set(text, name);
@@ -101,6 +106,7 @@ export class Database {
   }
 
   async close(): Promise<void> {
+    if (this.isReplaced) return this.#disk?.abandon({ undo: false });
     const undo = this.#hasMetDamage && this.#disk?.undo.isPossible === true;
     if (!undo) this.#housekeeping.beforeClose();
     // After a panic nothing more may be written, so only the files are closed.

@@ -3,6 +3,7 @@ import { MemoryFS, type PGlite } from "@electric-sql/pglite";
 import { NodeFS } from "@electric-sql/pglite/nodefs";
 import { syncPath } from "../../durable-file.js";
 import { codeOf } from "../../errors.js";
+import { ReplacementGuard } from "./replacement.js";
 import type { TemplateEntry } from "./template.js";
 import { type NodeFilesystem, type Stream, Undo } from "./undo.js";
 
@@ -28,7 +29,13 @@ function beforeRun({ emscriptenOpts }: Prepared, hook: (module: Module) => void)
 /** PGlite's own NodeFS turns fsync into nothing. */
 export class SyncingFS extends NodeFS {
   readonly undo = new Undo();
+  readonly guard: ReplacementGuard;
   #openStreams = (): (Stream | null)[] => [];
+
+  constructor(folder: string) {
+    super(folder);
+    this.guard = new ReplacementGuard(folder);
+  }
 
   override async init(pg: PGlite, options: Options): Promise<Prepared> {
     return beforeRun(await super.init(pg, options), (module) => {
@@ -36,6 +43,7 @@ export class SyncingFS extends NodeFS {
       this.#openStreams = (): (Stream | null)[] =>
         (module.FS as unknown as { streams: Stream[] }).streams.splice(0);
       this.undo.watch(nodefs);
+      this.guard.watch(nodefs, () => new module.FS.ErrnoError(ERRNO.EIO as number));
       nodefs.stream_ops.fsync = (stream) => {
         try {
           // Folders are opened without a descriptor.
@@ -52,7 +60,11 @@ export class SyncingFS extends NodeFS {
   /** Closes whatever a PostgreSQL that did not shut down has left open, without running any of its code. */
   abandon({ undo }: { undo: boolean }): void {
     for (const fd of new Set(this.#openStreams().map((stream) => stream?.nfd))) if (fd) closeSync(fd);
-    if (undo) this.undo.apply();
+    try {
+      if (undo && !this.guard.isReplaced) this.undo.apply();
+    } finally {
+      this.guard.release();
+    }
   }
 }
 

@@ -12,17 +12,38 @@ const POSTGRES_VERSION = "19";
 /** What may be there before `holds`, which a store gets first. */
 const OWN_NAMES = ["lost+found"];
 
+function isStoreFolder(folder: string): boolean {
+  return existsSync(join(folder, "holds")) || existsSync(join(folder, "db", "PG_VERSION"));
+}
+
+/** Throws unless a store could be made here. */
+function expectVacant(folder: string): void {
+  let names: string[] = [];
+  try {
+    names = readdirSync(folder);
+  } catch (error) {
+    if (codeOf(error) === "ENOTDIR") throw notAFolder(folder);
+    if (codeOf(error) !== "ENOENT") throw error;
+  }
+  const stranger = names.find((name) => !name.startsWith(".") && !OWN_NAMES.includes(name));
+  // Another process may have made the store since the caller looked.
+  if (stranger !== undefined && !names.includes("holds")) {
+    const message = `${folder} is not a refold store: it holds ${stranger}. Name a new or empty folder.`;
+    throw new RefoldError("invalid_input", message);
+  }
+}
+
+/** Whether a database has been made here. It refuses a folder that holds someone's other files. */
+export function holdsStore(folder: string): boolean {
+  if (!isStoreFolder(folder)) expectVacant(folder);
+  return ["db", "schema"].some((name) => existsSync(join(folder, name)));
+}
+
 /** Makes the store's folder, private to the user. It refuses one that holds someone's other files. */
 export function prepareFolder(folder: string): void {
-  if (!existsSync(join(folder, "holds")) && !existsSync(join(folder, "db", "PG_VERSION"))) {
+  if (!isStoreFolder(folder)) {
+    expectVacant(folder);
     makeFolder(folder);
-    const names = readdirSync(folder);
-    const stranger = names.find((name) => !name.startsWith(".") && !OWN_NAMES.includes(name));
-    // Another process may have made the store since the look above.
-    if (stranger !== undefined && !names.includes("holds")) {
-      const message = `${folder} is not a refold store: it holds ${stranger}. Name a new or empty folder.`;
-      throw new RefoldError("invalid_input", message);
-    }
     chmodSync(folder, 0o700);
   }
   markedSchema(folder);
@@ -50,11 +71,12 @@ function makeFolder(folder: string): void {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
   } catch (error) {
     if (codeOf(error) !== "EEXIST" && codeOf(error) !== "ENOTDIR") throw error;
-    throw new RefoldError(
-      "invalid_input",
-      `The store ${folder} is not a folder. Name a new or empty folder.`,
-    );
+    throw notAFolder(folder);
   }
+}
+
+function notAFolder(folder: string): RefoldError {
+  return new RefoldError("invalid_input", `The store ${folder} is not a folder. Name a new or empty folder.`);
 }
 
 /** Opens the database, creating and migrating it as needed. The caller holds the store's lock. */
@@ -63,17 +85,28 @@ export async function openDatabase(folder: string): Promise<Database> {
   const marked = markedSchema(folder);
   if (!existsSync(data) && marked > 0) throw damaged(folder, "its db folder is missing");
   if (!existsSync(data)) await createFromTemplate(data);
-  checkPostgresVersion(folder, data);
   if (marked === 0) syncWayTo(folder);
 
-  const { Database } = await import("./database.js");
-  const database = await Database.onDisk(data);
+  const database = await startDatabase(folder, data);
   try {
-    await migrate(async (statements) => database.run(statements));
     if (marked !== SCHEMA_VERSION)
       replaceFile(join(folder, "schema"), `${SCHEMA_VERSION}\n`, { mode: 0o600, tag: "schema" });
     // A copy of a store may have been made with looser modes.
     if (statSync(folder).mode & 0o077) chmodSync(folder, 0o700);
+    return database;
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}
+
+/** Starts and migrates the database in `data`, which is the store's own or a copy of it. */
+export async function startDatabase(folder: string, data: string): Promise<Database> {
+  checkPostgresVersion(folder, data);
+  const { Database } = await import("./database.js");
+  const database = await Database.onDisk(data);
+  try {
+    await migrate(async (statements) => database.run(statements));
     return database;
   } catch (error) {
     await database.close();

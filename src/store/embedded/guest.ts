@@ -6,7 +6,7 @@ import { hostname } from "node:os";
 import { RefoldError } from "../../errors.js";
 import type { Notice, Row } from "../backend.js";
 import { type Address, otherVersion } from "./address.js";
-import { onFrames, sendFrame } from "./channel.js";
+import { onFrames, sendFrame, UNASKED } from "./channel.js";
 import type { Link } from "./owner.js";
 
 /** The owner went away, and the statements may or may not have run. */
@@ -63,6 +63,7 @@ export async function visitOwner(
 
   const waiting = new Map<number, { resolve: (results: Row[][]) => void; reject: (error: Error) => void }>();
   let requests = 0;
+  let isReplaced = false;
   // Counted in ticks, so that time in which this process was itself suspended is not held against the owner.
   let silentMs = 0;
   const failAll = (error: Error): void => {
@@ -79,6 +80,10 @@ export async function visitOwner(
   onFrames(socket, (frame) => {
     silentMs = 0;
     if (frame.kind === "notice") return hear(frame.notice);
+    if (frame.id === UNASKED) {
+      isReplaced = true;
+      return void socket.destroy();
+    }
     const request = waiting.get(frame.id);
     waiting.delete(frame.id);
     if (waiting.size === 0) socket.unref();
@@ -93,6 +98,9 @@ export async function visitOwner(
   const link: Link = {
     get isOpen() {
       return !socket.destroyed;
+    },
+    get isReplaced() {
+      return isReplaced;
     },
     run: (statements) =>
       new Promise((resolve, reject) => {

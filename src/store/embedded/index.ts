@@ -1,14 +1,16 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { RefoldError } from "../../errors.js";
+import { codeOf, RefoldError } from "../../errors.js";
 import { sha256 } from "../../events/stored.js";
 import { isFileLocked, tryFileLock } from "../../file-lock.js";
-import type { Backend, Notice, Release, Row, Statement } from "../backend.js";
-import { explainTrouble } from "../troubles.js";
+import type { DurableBackend, Notice, OpenOptions, Release, Row, Statement } from "../backend.js";
+import { explainTrouble, replaced } from "../troubles.js";
 import { readAddress, takeSeat } from "./address.js";
-import { prepareFolder } from "./folder.js";
+import { holdsStore, prepareFolder } from "./folder.js";
 import { OwnerLeft, stuckOwner, visitOwner } from "./guest.js";
 import { becomeOwner, type Link } from "./owner.js";
+import { readCopy } from "./read-only.js";
+import { FolderPin } from "./replacement.js";
 
 const RETRY_MS = 25;
 
@@ -16,13 +18,26 @@ const RETRY_MS = 25;
  * PGlite in a folder. Whoever holds the folder's lock owns the database and serves the others. When
  * the owner goes, the first guest to notice takes over, and the statements in flight are sent again.
  */
-export class EmbeddedBackend implements Backend {
+export class EmbeddedBackend implements DurableBackend {
   #link: Link | undefined;
   #linking: Promise<Link> | undefined;
   #hear: (notice: Notice) => void = () => {};
+  #pin: FolderPin | undefined;
+  #isReplaced = false;
   #closed = false;
 
-  constructor(readonly folder: string) {}
+  constructor(
+    readonly folder: string,
+    private readonly options: OpenOptions = {},
+  ) {}
+
+  async exists(): Promise<boolean> {
+    try {
+      return holdsStore(this.folder);
+    } catch (error) {
+      throw explainTrouble(this.folder, error);
+    }
+  }
 
   async run(statements: Statement[]): Promise<Row[][]> {
     while (true) {
@@ -46,6 +61,7 @@ export class EmbeddedBackend implements Backend {
   /** Holds are files, not the owner's business, so they outlast a change of owner. */
   async tryHold(name: string): Promise<Release | undefined> {
     if (!this.#link) await this.#relink();
+    this.#expectSameStore();
     try {
       const unlock = tryFileLock(this.#holdFile(name));
       return unlock && (async (): Promise<void> => unlock());
@@ -65,7 +81,14 @@ export class EmbeddedBackend implements Backend {
   async close(): Promise<void> {
     this.#closed = true;
     await this.#linking?.catch(() => {});
+    this.#pin?.release();
     await this.#link?.close();
+  }
+
+  /** Holds, caches and runs in hand belong to the store that was opened, so its replacement is never taken up. */
+  #expectSameStore(): void {
+    this.#isReplaced ||= this.#link?.isReplaced === true || this.#pin?.isInPlace === false;
+    if (this.#isReplaced) throw replaced(this.folder);
   }
 
   #holdFile(name: string): string {
@@ -83,16 +106,14 @@ export class EmbeddedBackend implements Backend {
 
   async #findOrBecomeOwner(): Promise<Link> {
     await this.#link?.close().catch(() => {});
-    const hear = (notice: Notice): void => this.#hear(notice);
     for (let waitedMs = 0; !this.#closed; waitedMs += RETRY_MS) {
-      prepareFolder(this.folder);
-      const seat = takeSeat(this.folder);
-      const address = seat ? undefined : readAddress(this.folder);
-      const link = seat
-        ? await becomeOwner(this.folder, seat, hear)
-        : address && (await visitOwner(address, hear));
+      this.#expectSameStore();
+      const own = await this.#openDatabase();
+      const address = own ? undefined : readAddress(this.folder);
+      const link = own ?? (address && (await visitOwner(address, (notice) => this.#hear(notice))));
       if (link) {
         this.#link = link;
+        this.#pin ??= new FolderPin(join(this.folder, "db"));
         return link;
       }
       const stuck = stuckOwner(address, waitedMs);
@@ -100,5 +121,20 @@ export class EmbeddedBackend implements Backend {
       await sleep(RETRY_MS);
     }
     throw new RefoldError("engine_closed", "The engine is closed. Open another one.");
+  }
+
+  /** Undefined: another process has it open. */
+  async #openDatabase(): Promise<Link | undefined> {
+    try {
+      prepareFolder(this.folder);
+      const seat = takeSeat(this.folder);
+      return seat && (await becomeOwner(this.folder, seat, (notice) => this.#hear(notice)));
+    } catch (error) {
+      const trouble = explainTrouble(this.folder, error);
+      const canRead =
+        this.options.reading && codeOf(trouble) === "store_read_only" && holdsStore(this.folder);
+      if (!canRead) throw trouble;
+      return readCopy(this.folder, trouble);
+    }
   }
 }

@@ -4,15 +4,17 @@ import { createServer, type Socket } from "node:net";
 import { codeOf, messageOf } from "../../errors.js";
 import { runtimeFolder } from "../../private-folder.js";
 import type { Notice, Row, Statement } from "../backend.js";
-import { explainTrouble } from "../troubles.js";
-import { announce, type Seat } from "./address.js";
-import { type Frame, onFrames, sendFrame } from "./channel.js";
+import { explainTrouble, replaced } from "../troubles.js";
+import { announce, type Seat, withdraw } from "./address.js";
+import { type Frame, onFrames, sendFrame, UNASKED } from "./channel.js";
 import type { Database } from "./database.js";
 import { openDatabase } from "./folder.js";
 
 /** A way to reach the database: as its owner, or as a guest of the owner. */
 export interface Link {
   readonly isOpen: boolean;
+  /** The owner found that the store's files were replaced under it. */
+  readonly isReplaced?: boolean;
   run(statements: Statement[]): Promise<Row[][]>;
   publish(notice: Notice): void;
   close(): Promise<void>;
@@ -20,7 +22,7 @@ export interface Link {
 
 /** A guest that is suspended stops reading. Notices are only hints, so it does without. */
 const MAX_BACKLOG_BYTES = 1024 * 1024;
-const SOCKET_CHECK_MS = 2000;
+const CHECK_MS = 2000;
 
 /** Opens the database and serves it to this user's other processes. It takes over the store's lock. */
 export async function becomeOwner(folder: string, seat: Seat, hear: (notice: Notice) => void): Promise<Link> {
@@ -28,22 +30,39 @@ export async function becomeOwner(folder: string, seat: Seat, hear: (notice: Not
   const server = createServer();
   let database: Database | undefined;
   let closing: Promise<void> | undefined;
-  let socketCheck: NodeJS.Timeout | undefined;
+  let checks: NodeJS.Timeout | undefined;
+  let socket = "";
+  let isReplaced = false;
 
   const close = (): Promise<void> => {
     closing ??= (async (): Promise<void> => {
-      clearInterval(socketCheck);
+      clearInterval(checks);
       server.close();
       for (const guest of guests) guest.destroySoon();
       await database?.close();
-    })().finally(seat.leave);
+    })().finally(() => {
+      if (!isReplaced) withdraw(folder, socket);
+      seat.leave();
+    });
     return closing;
+  };
+  const stopIfReplaced = (): boolean => {
+    if (isReplaced || closing || !database?.isReplaced) return isReplaced;
+    isReplaced = true;
+    const { code, message } = replaced(folder);
+    for (const guest of guests) sendFrame(guest, { kind: "error", id: UNASKED, code, message });
+    close().catch(() => {});
+    return true;
   };
   const run = async (statements: Statement[]): Promise<Row[][]> => {
     try {
-      return (database as Database).run(statements);
+      if (stopIfReplaced()) throw replaced(folder);
+      const results = (database as Database).run(statements);
+      // A commit that went to files that are no longer the store's is not acknowledged.
+      if (stopIfReplaced()) throw replaced(folder);
+      return results;
     } catch (error) {
-      throw explainTrouble(folder, error);
+      throw stopIfReplaced() ? replaced(folder) : explainTrouble(folder, error);
     } finally {
       // Later, so that a guest still hears why its statements failed.
       if (database?.hasCrashed) setImmediate(() => close().catch(() => {}));
@@ -69,7 +88,7 @@ export async function becomeOwner(folder: string, seat: Seat, hear: (notice: Not
       );
     }
   };
-  const listen = async (socket: string): Promise<void> => {
+  const listen = async (): Promise<void> => {
     if (server.listening) server.close();
     runtimeFolder();
     await once(server.listen(socket).unref(), "listening");
@@ -84,15 +103,14 @@ export async function becomeOwner(folder: string, seat: Seat, hear: (notice: Not
   });
 
   try {
-    const socket = announce(folder);
+    socket = announce(folder);
     database = await openDatabase(folder);
     seat.guardDatabase();
-    await listen(socket);
-    // Cleaners of /tmp remove sockets that are in use.
-    socketCheck = setInterval(
-      () => existsSync(socket) || listen(socket).catch(() => {}),
-      SOCKET_CHECK_MS,
-    ).unref();
+    await listen();
+    checks = setInterval(() => {
+      // Cleaners of /tmp remove sockets that are in use.
+      if (!stopIfReplaced() && !existsSync(socket)) listen().catch(() => {});
+    }, CHECK_MS).unref();
   } catch (error) {
     await close();
     throw error;
@@ -100,6 +118,9 @@ export async function becomeOwner(folder: string, seat: Seat, hear: (notice: Not
   return {
     get isOpen() {
       return closing === undefined && !database?.hasCrashed;
+    },
+    get isReplaced() {
+      return stopIfReplaced();
     },
     run,
     publish,

@@ -4,16 +4,19 @@ import { join } from "node:path";
 /** The parts of Emscripten's NODEFS that its types leave out. */
 export interface NodeFilesystem {
   realPath(node: unknown): string;
-  node_ops: Record<"setattr" | "mknod" | "rename" | "unlink", Operation>;
-  stream_ops: Record<"setattr" | "write", Operation> & { fsync?: (stream: Stream) => number };
+  node_ops: Record<"setattr" | "mknod" | "rename" | "unlink" | "rmdir", Operation>;
+  stream_ops: Record<"setattr" | "write", Operation> & {
+    open: (stream: Stream) => void;
+    fsync?: (stream: Stream) => number;
+  };
 }
 
 export interface Stream {
   nfd?: number;
-  node: unknown;
+  node: object;
 }
 
-type Operation = (...args: never[]) => unknown;
+export type Operation = (...args: never[]) => unknown;
 type Step = () => void;
 
 const MAX_BYTES = 64 * 1024 * 1024;

@@ -6,8 +6,10 @@ import { sha256 } from "../../events/stored.js";
 import { stateFolder } from "../../state-folder.js";
 import {
   type Backend,
+  type DurableBackend,
   type Fleet,
   type Notice,
+  type OpenOptions,
   type Release,
   type Row,
   type Statement,
@@ -17,13 +19,18 @@ import { migrate } from "../schema.js";
 import { QuietClient, runBatch } from "./batch.js";
 import { AdvisoryHolds, onLock } from "./holds.js";
 import { Notices } from "./notices.js";
+import { expectOwnSession } from "./pooling.js";
 import type { RunQueue } from "./queue.js";
 import { SCHEMA, Server, SILENCE_MS } from "./server.js";
 import { parseUrl } from "./url.js";
 
+type PooledClient = pg.PoolClient & pg.Client;
+
 const POOL_SIZE = 4;
 const LOCK_WAIT_MS = 2000;
 const MIGRATING = "$migrations";
+const ABOUT_SERVER = `SELECT current_setting('server_version_num'), current_setting('server_encoding'),
+  current_setting('transaction_read_only'), pg_is_in_recovery()`;
 
 /**
  * A process that stopped halfway through sending a large transaction keeps its row locks, and no
@@ -36,24 +43,24 @@ const END_ABANDONED = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity st
     WHERE alive.application_name = stuck.application_name AND alive.state_change > now() - interval '5 s')`;
 
 /** A PostgreSQL server, which many machines can share. It is not touched until its first use. */
-export class PostgresBackend implements Backend {
+export class PostgresBackend implements DurableBackend {
   readonly folder: string;
   readonly fleet: Fleet;
   readonly #server: Server;
-  readonly #pool: pg.Pool;
-  readonly #clients = new Set<pg.PoolClient>();
+  readonly #clients = new Set<PooledClient>();
   readonly #holds: AdvisoryHolds;
   readonly #notices: Notices;
+  #pool: pg.Pool | undefined;
   #opening: Promise<void> | undefined;
   #queue: Promise<RunQueue> | undefined;
 
-  constructor(url: string) {
+  constructor(
+    url: string,
+    private readonly options: OpenOptions = {},
+  ) {
     const local = join(stateFolder(), `postgres-${sha256(parseUrl(url).place).slice(0, 12)}`);
     this.folder = join(local, "private");
     this.#server = new Server(url);
-    this.#pool = new pg.Pool({ ...this.#server.config, Client: QuietClient, max: POOL_SIZE })
-      .on("error", () => {})
-      .on("remove", (client) => this.#clients.delete(client));
     this.#holds = new AdvisoryHolds(this.#server, () => this.#dropConnections());
     this.#notices = new Notices(this.#server);
     this.fleet = {
@@ -63,6 +70,15 @@ export class PostgresBackend implements Backend {
       enqueue: async (id) => (await this.queue()).wake(id),
       hasWorkers: async () => (await this.queue()).hasWorkers(),
     };
+  }
+
+  exists(): Promise<boolean> {
+    return this.#server.persist(() =>
+      this.#withClient(async (run) => {
+        const [[[table] = []] = []] = await run([sql("SELECT to_regclass($1)", `${SCHEMA}.migrations`)]);
+        return Boolean(table);
+      }),
+    );
   }
 
   async run(statements: Statement[]): Promise<Row[][]> {
@@ -109,15 +125,17 @@ export class PostgresBackend implements Backend {
       this.#queue?.then((queue) => queue.close()),
       this.#notices.session.close(),
       this.#holds.session.close(),
-      this.#pool.end(),
+      this.#pool?.end(),
     ]);
   }
 
   #open(): Promise<void> {
     this.#opening ??= this.#server
       .persist(async () => {
-        await this.#prepare();
-        await Promise.all([this.#holds, this.#notices].map(({ session }) => session.isUp || session.open()));
+        const { isStandby } = await this.#withClient((run) => this.#prepare(run));
+        // A standby refuses LISTEN. A reader does without, since it also polls.
+        const users = isStandby && this.options.reading ? [this.#holds] : [this.#holds, this.#notices];
+        await Promise.all(users.map(({ session }) => session.isUp || session.open()));
         this.#server.wasReached = true;
       })
       .then(() => void mkdirSync(this.folder, { recursive: true, mode: 0o700 }))
@@ -128,37 +146,45 @@ export class PostgresBackend implements Backend {
     return this.#opening;
   }
 
-  /** Checks the server, and migrates under a lock that ends with the connection. */
-  async #prepare(): Promise<void> {
-    const client = new QuietClient(this.#server.config);
-    const run: Backend["run"] = (statements) => runBatch(client, statements);
-    await client.connect();
+  async #withClient<T>(use: (run: Backend["run"]) => Promise<T>): Promise<T> {
+    const client = await this.#server.connect();
     try {
-      const [[[version, encoding] = []] = []] = await run([
-        sql("SELECT current_setting('server_version_num'), current_setting('server_encoding')"),
-      ]);
-      if (Number(version) < 140_000 || encoding !== "UTF8") {
-        const problem =
-          "must be a UTF8 database on PostgreSQL 14 or later. Create one, with createdb -E UTF8.";
-        throw this.#server.refusal("store_unsupported", problem);
-      }
-      await run(
-        this.#server.setUp({ idle_session_timeout: SILENCE_MS, statement_timeout: 0, lock_timeout: 0 }),
-      );
-      await run([onLock("SELECT pg_advisory_lock($1::integer, $2::integer)", MIGRATING)]);
-      const [[[schema] = []] = []] = await run([sql("SELECT to_regnamespace($1)", SCHEMA)]);
-      if (!schema) await run([sql(`CREATE SCHEMA ${SCHEMA}`)]);
-      await migrate(run);
+      await expectOwnSession(this.#server, client);
+      return await use((statements) => runBatch(client, statements));
     } finally {
       await client.end();
     }
   }
 
+  /** Checks the server, and migrates under a lock that ends with the connection. */
+  async #prepare(run: Backend["run"]): Promise<{ isStandby: boolean }> {
+    const [[[version, encoding, readOnly, inRecovery] = []] = []] = await run([sql(ABOUT_SERVER)]);
+    if (Number(version) < 140_000 || encoding !== "UTF8") {
+      const problem = "must be a UTF8 database on PostgreSQL 14 or later. Create one, with createdb -E UTF8.";
+      throw this.#server.refusal("store_unsupported", problem);
+    }
+    this.#server.isReadOnly = readOnly === "on";
+    await run(
+      this.#server.setUp({ idle_session_timeout: SILENCE_MS, statement_timeout: 0, lock_timeout: 0 }),
+    );
+    await run([onLock("SELECT pg_advisory_lock($1::integer, $2::integer)", MIGRATING)]);
+    const [[[schema] = []] = []] = await run([sql("SELECT to_regnamespace($1)", SCHEMA)]);
+    if (!schema) await run([sql(`CREATE SCHEMA ${SCHEMA}`)]);
+    await migrate(run);
+    return { isStandby: inRecovery === "t" };
+  }
+
   async #runPooled(statements: Statement[]): Promise<Row[][]> {
-    const client = await this.#pool.connect();
+    // Made only now, since the first connection settles whether to use TLS.
+    this.#pool ??= new pg.Pool({ ...this.#server.config, Client: QuietClient, max: POOL_SIZE })
+      .on("error", () => {})
+      .on("remove", (client) => this.#clients.delete(client as PooledClient));
+    const client = (await this.#pool.connect()) as PooledClient;
     try {
-      if (!this.#clients.has(client))
-        await runBatch(client, this.#server.setUp({ lock_timeout: LOCK_WAIT_MS }));
+      if (!this.#clients.has(client)) {
+        const setUp = this.#server.setUp({ lock_timeout: LOCK_WAIT_MS });
+        await this.#server.promptly(client, () => runBatch(client, setUp));
+      }
       this.#clients.add(client);
       const results = await runBatch(client, statements);
       client.release();
@@ -173,6 +199,6 @@ export class PostgresBackend implements Backend {
   /** Where the network has gone silent, they would wait for minutes. What they carried is sent again. */
   #dropConnections(): void {
     if (this.#server.isClosed) return;
-    for (const client of this.#clients) (client as pg.PoolClient & pg.Client).connection.stream.destroy();
+    for (const client of this.#clients) client.connection.stream.destroy();
   }
 }

@@ -7,10 +7,14 @@ import {
   Queue,
   Worker,
 } from "bullmq";
+import type pg from "pg";
 import { QuietClient } from "./batch.js";
 import { SCHEMA, type Server, SILENCE_MS } from "./server.js";
+import { parametersOf, withParameters } from "./url.js";
 
 const QUEUE = "refold-runs";
+const QUEUE_SCHEMA = `${SCHEMA}_queue`;
+const SET_UP = `SET search_path = ${QUEUE_SCHEMA}; SET idle_in_transaction_session_timeout = ${SILENCE_MS}`;
 const STALLED_CHECK_MS = 500;
 /** The log is the record, so a job leaves nothing behind. Its priority lets a job with none go first. */
 const JOB = { removeOnComplete: true, removeOnFail: true, priority: 1 };
@@ -100,9 +104,22 @@ export class RunQueue {
     await job?.changePriority({ priority: 0 });
   }
 
+  /**
+   * BullMQ sends its `search_path` in the start-up parameter `options`, which PgBouncer refuses. The
+   * URL's own `options` take its place, even if empty, and each connection is set up once it is made.
+   */
   #connection(more: { max: number; migrate?: boolean }): PostgresConnectionOptions {
-    const limits = { idle_in_transaction_session_timeout: SILENCE_MS, query_timeout: 30_000 };
-    return { ...this.server.config, ...limits, Client: QuietClient, schema: `${SCHEMA}_queue`, ...more };
+    const { server } = this;
+    const url = server.config.connectionString;
+    return {
+      ...server.config,
+      connectionString: withParameters(url, { options: parametersOf(url).get("options") ?? "" }),
+      onConnect: (client: pg.Client) => server.promptly(client, () => client.query(SET_UP)),
+      query_timeout: 30_000,
+      Client: QuietClient,
+      schema: QUEUE_SCHEMA,
+      ...more,
+    };
   }
 
   /** A queue whose first connection failed never tries again, so it is replaced. */

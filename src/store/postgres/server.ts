@@ -3,6 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { codeOf, messageOf, RefoldError } from "../../errors.js";
 import { type Statement, sql } from "../backend.js";
+import { QuietClient } from "./batch.js";
+import { tlsAttempts } from "./tls.js";
 import { withoutPasswords } from "./url.js";
 
 export const SCHEMA = "refold";
@@ -11,6 +13,7 @@ export const RETRY_MS = 200;
 export const SILENCE_MS = 5000;
 /** How long an outage may last before the statements that wait on it fail. */
 const PATIENCE_MS = 300_000;
+const CONNECT_MS = 10_000;
 
 const SETTINGS = {
   search_path: SCHEMA,
@@ -36,6 +39,24 @@ const ADVICE: Record<string, string> = {
   "42501": "The user needs the CREATE privilege on the database.",
 };
 
+/** PgBouncer gives all its errors one code, and TLS has many, so these go by the message. */
+const ADVICE_BY_WORDS: [RegExp, string][] = [
+  [
+    /unsupported startup parameter/i,
+    "A pooler refuses it. Take it out of the URL or PGOPTIONS, and set it with ALTER ROLE instead.",
+  ],
+  [
+    /no session came free|query_wait_timeout|no more connections allowed/,
+    "If a pooler is in between, raise its pool size: a worker needs up to 13 connections, and any other process 8.",
+  ],
+  [
+    /certificate|ENOENT.* open /i,
+    "Check that sslrootcert names the file of the server's certificate authority, and that the certificate names the URL's host.",
+  ],
+  [/does not support SSL/, "Turn TLS on in the server, or use sslmode=prefer."],
+  [/no encryption|SSL required/, "Add sslmode=verify-full or sslmode=require to the URL."],
+];
+
 /** Whatever the server did not say itself comes from the connection. */
 function isOutage(error: unknown): boolean {
   if (error instanceof RefoldError) return false;
@@ -49,16 +70,45 @@ export class Server {
   readonly config: { connectionString: string } & Omit<pg.ClientConfig, "ssl" | "password">;
   /** Until then nothing is waited out, since a wrong URL should fail at once. */
   wasReached = false;
+  /** It refused writes when it was first reached, so a refused write is no failover to wait out. */
+  isReadOnly = false;
   isClosed = false;
+  readonly #attempts: [string, ...string[]];
 
   constructor(private readonly url: string) {
+    this.#attempts = tlsAttempts(url);
     this.config = {
-      connectionString: url,
+      connectionString: this.#attempts[0],
       application_name: this.name,
-      connectionTimeoutMillis: 10_000,
+      connectionTimeoutMillis: CONNECT_MS,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
     };
+  }
+
+  /** Where `sslmode` leaves a choice, `config` keeps the way that worked. */
+  async connect(): Promise<pg.Client> {
+    let firstError: unknown;
+    for (const connectionString of this.#attempts) {
+      try {
+        const client = new QuietClient({ ...this.config, connectionString });
+        await client.connect();
+        this.config.connectionString = connectionString;
+        return client;
+      } catch (error) {
+        // What the server said tells more than a failed handshake.
+        if (!(firstError instanceof pg.DatabaseError)) firstError = error;
+      }
+    }
+    throw firstError;
+  }
+
+  /** For a connection's first statement. A pooler that is full accepts the login, and then keeps it waiting. */
+  async promptly<T>(client: pg.Client, first: () => Promise<T>): Promise<T> {
+    const giveUp = (): void =>
+      void client.connection.stream.destroy(new Error(`no session came free in ${CONNECT_MS / 1000} s`));
+    const timer = setTimeout(giveUp, CONNECT_MS);
+    return first().finally(() => clearTimeout(timer));
   }
 
   /** What a new connection runs first. */
@@ -80,6 +130,11 @@ export class Server {
       try {
         return await attempt();
       } catch (error) {
+        if (this.isReadOnly && codeOf(error) === "25006")
+          throw this.refusal(
+            "store_read_only",
+            "is read-only. Name the primary server, and a user who may write.",
+          );
         const passes = (this.wasReached && isOutage(error)) || CONTENTION.test(codeOf(error) ?? "");
         if (!passes || performance.now() > giveUpAt) throw this.#explain(error);
       }
@@ -99,7 +154,8 @@ export class Server {
       return this.refusal("store_full", `cannot be written (${reason}). ${advice}`);
     }
     if (!isOutage(error) && !ADVICE[code]) return error;
-    const advice = ADVICE[code] ?? "Check the URL, and that the server is up.";
+    const [, byWords] = ADVICE_BY_WORDS.find(([words]) => words.test(reason)) ?? [];
+    const advice = byWords ?? ADVICE[code] ?? "Check the URL, and that the server is up.";
     return this.refusal("store_unreachable", `cannot be used (${reason}). ${advice}`);
   }
 }

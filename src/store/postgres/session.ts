@@ -68,7 +68,7 @@ export class Session {
     client.on("end", () => void this.#reconnect(client));
     try {
       await client.connect();
-      await run(this.server.setUp({ idle_session_timeout: SILENCE_MS }));
+      await this.server.promptly(client, () => run(this.server.setUp({ idle_session_timeout: SILENCE_MS })));
       await this.#inTurn(async () => {
         if (this.server.isClosed) return client.end();
         await this.hooks.restore(run, client);

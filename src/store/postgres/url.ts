@@ -35,6 +35,20 @@ export function parseUrl(location: string): { place: string; password: string | 
   );
 }
 
+export function parametersOf(url: string): URLSearchParams {
+  return new URLSearchParams(/\?.*/.exec(url)?.[0]);
+}
+
+/** Undefined removes a parameter. */
+export function withParameters(url: string, changes: Record<string, string | undefined>): string {
+  const parameters = parametersOf(url);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === undefined) parameters.delete(name);
+    else parameters.set(name, value);
+  }
+  return `${url.replace(/\?.*/, "")}?${parameters}`;
+}
+
 /** What must stay out of the log and out of commands' environments, by the name to show in its place. */
 export function secretsOf(location: string | undefined): Record<string, string | undefined> {
   if (location === undefined || !isPostgresUrl(location)) return {};

@@ -1,0 +1,99 @@
+/** Notices that a store's files are replaced while it is open, as when a backup is restored over it. */
+import { closeSync, fstatSync, openSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { isOpenAt } from "../../file-lock.js";
+import type { NodeFilesystem, Operation, Stream } from "./undo.js";
+
+/** Tells a database's folder from any other at its path. It keeps a file open, so that its inode is not used again. */
+export class FolderPin {
+  readonly #path: string;
+  #fd: number | undefined;
+
+  constructor(data: string) {
+    this.#path = join(data, "PG_VERSION");
+    this.#fd = openSync(this.#path, "r");
+  }
+
+  get isInPlace(): boolean {
+    return this.#fd === undefined || isOpenAt(this.#fd, this.#path);
+  }
+
+  release(): void {
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+  }
+}
+
+/** The change time is left out, since a chmod or a backup's hard link moves it. */
+function stampOf(file: string | number): string | undefined {
+  try {
+    const { ino, size, mtimeMs } = typeof file === "number" ? fstatSync(file) : statSync(file);
+    return `${ino} ${size} ${mtimeMs}`;
+  } catch {
+    return undefined;
+  }
+}
+
+/** PostgreSQL writes this file whenever it starts, stops or checkpoints. */
+export function controlStamp(data: string): string | undefined {
+  return stampOf(join(data, "global", "pg_control"));
+}
+
+/**
+ * PostgreSQL reaches some files by descriptor and others by path, so after a replacement it would
+ * commit to the old folder and checkpoint into the new one. This stops each of its writes from then on.
+ * A copy over the top keeps the folder, so each file must also be as PostgreSQL last left it.
+ */
+export class ReplacementGuard {
+  readonly #pin: FolderPin;
+  readonly #stamps = new WeakMap<object, string | undefined>();
+  #control: string | undefined;
+  #isReplaced = false;
+
+  constructor(private readonly data: string) {
+    this.#pin = new FolderPin(data);
+    this.#control = controlStamp(data);
+  }
+
+  get isReplaced(): boolean {
+    this.#isReplaced ||= !this.#pin.isInPlace || controlStamp(this.data) !== this.#control;
+    return this.#isReplaced;
+  }
+
+  /** `refusal` makes the error that PostgreSQL sees. */
+  watch({ realPath, node_ops: nodes, stream_ops: streams }: NodeFilesystem, refusal: () => unknown): void {
+    const guard = <Name extends string>(
+      operations: Record<Name, Operation>,
+      name: Name,
+      fileOf?: (target: never) => Stream,
+    ): void => {
+      const operation = operations[name];
+      operations[name] = (...args): unknown => {
+        const { node, nfd } = fileOf?.(args[0] as never) ?? {};
+        const path = node ? realPath(node) : "";
+        if (node && this.#stamps.has(node)) this.#isReplaced ||= stampOf(path) !== this.#stamps.get(node);
+        if (this.isReplaced) throw refusal();
+        try {
+          return operation(...args);
+        } finally {
+          if (node) this.#stamps.set(node, stampOf(nfd ?? path));
+          if (node && path.endsWith("/pg_control")) this.#control = this.#stamps.get(node);
+        }
+      };
+    };
+    for (const name of ["mknod", "rename", "unlink", "rmdir"] as const) guard(nodes, name);
+    guard(nodes, "setattr", (node: object) => ({ node }));
+    for (const name of ["setattr", "write"] as const) guard(streams, name, (stream: Stream) => stream);
+
+    const { open } = streams;
+    streams.open = (stream): void => {
+      open(stream);
+      const { node, nfd } = stream;
+      if (nfd !== undefined && !this.#stamps.has(node)) this.#stamps.set(node, stampOf(nfd));
+    };
+  }
+
+  release(): void {
+    this.#pin.release();
+  }
+}
