@@ -1,14 +1,17 @@
+import { existsSync } from "node:fs";
 import { resolveId } from "../engine/catalogue.js";
 import { type Engine, engineOf } from "../engine/engine.js";
 import type { EngineOptions } from "../engine/options.js";
-import { projectRoot } from "../engine/project.js";
+import { defaultStore, projectRoot } from "../engine/project.js";
+import { orphanedStores } from "../engine/projects/find.js";
 import { createRuntime, type Runtime } from "../engine/runtime.js";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import { withoutPasswords } from "../store/postgres/url.js";
+import { openStore } from "../store/store.js";
 import { shellQuote } from "../text.js";
 import { type Config, loadConfig, loadTools } from "./config.js";
 import type { GlobalFlags } from "./flags.js";
-import { programName } from "./terminal.js";
+import { note, programName } from "./terminal.js";
 
 /** An open engine, as one command has it. */
 export interface Connection {
@@ -27,6 +30,8 @@ export interface Connection {
 export interface Needs {
   /** The command may drive a run, so the user's tools are loaded. */
   drives?: boolean;
+  /** It creates the store, as one that drives does. Any other waits for its first write. */
+  creates?: boolean;
   options?: EngineOptions;
 }
 
@@ -38,10 +43,33 @@ export function globalArguments({ store, config }: GlobalFlags): string[] {
 }
 
 /** A run that seems lost is most often in another store: after a `cd`, or a typo. */
-export function whichStore(store: string | undefined): string {
-  return store === undefined
-    ? `This is the store of ${projectRoot(process.cwd())}, and each project has its own.`
-    : `The store is ${withoutPasswords(store)}.`;
+export async function whichStore({ store, runtime }: Pick<Connection, "store" | "runtime">): Promise<string> {
+  if (store === undefined)
+    return `This is the store of ${projectRoot(process.cwd())}, and each project has its own.`;
+  return `${(await runtime.store.exists()) ? "The store is" : "There is no store at"} ${withoutPasswords(store)}.`;
+}
+
+/** For a command that would report an empty store as a success. */
+export async function expectNamedStore({ store, runtime }: Connection): Promise<void> {
+  if (store === undefined || (await runtime.store.exists())) return;
+  throw new RefoldError(
+    "store_not_found",
+    `There is no store at ${withoutPasswords(store)}. Check --store, REFOLD_STORE and the config's "store". The first run or import creates one.`,
+  );
+}
+
+const ORPHANS_NAMED = 3;
+
+/** Until the project has a store, this names those that it may have lost in a move. */
+async function projectStore(reading: boolean): Promise<string> {
+  const folder = await defaultStore(process.cwd(), { reading });
+  const orphans = existsSync(folder) ? [] : orphanedStores(projectRoot(process.cwd()));
+  for (const { store, root = "another path" } of orphans.slice(0, ORPHANS_NAMED))
+    note(
+      `Warning: this project has no store yet. If it was moved here from ${root}, its runs are in --store ${shellQuote(store)}`,
+      "yellow",
+    );
+  return folder;
 }
 
 /** Flags beat the environment, which beats the file. The store is not touched until `use` needs it. */
@@ -61,7 +89,9 @@ export async function withEngine<T>(
     tools: needs.drives && tools ? await loadTools(tools) : [],
     ...Object.fromEntries(Object.entries(needs.options ?? {}).filter(([, value]) => value !== undefined)),
   };
+  const reading = !needs.drives && !needs.creates;
   const runtime = await createRuntime(options, {
+    store: await openStore(options.store ?? (await projectStore(reading)), { reading }),
     guarded: [file, tools].filter((path) => path !== undefined),
   });
   const engine = engineOf(runtime);
@@ -75,9 +105,10 @@ export async function withEngine<T>(
       store: options.store,
       flags,
       idOf: (typed) =>
-        resolveId(runtime.store, typed).catch((error) => {
+        resolveId(runtime.store, typed).catch(async (error) => {
           if (codeOf(error) !== "run_not_found") throw error;
-          throw new RefoldError("run_not_found", `${messageOf(error)} ${whichStore(options.store)}`);
+          const where = await whichStore({ store: options.store, runtime });
+          throw new RefoldError("run_not_found", `${messageOf(error)} ${where}`);
         }),
       command: (...words) =>
         [programName(), ...[...words, ...globalArguments(flags)].map(withoutPasswords).map(shellQuote)].join(

@@ -1,11 +1,11 @@
 import { statSync } from "node:fs";
 import { hostname } from "node:os";
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import type { Settings } from "../events/settings.js";
 import { sha256 } from "../events/stored.js";
 import type { RunState } from "../state/fold.js";
 import { look } from "../workspace/disk.js";
-import { isWithin, realPath } from "../workspace/paths.js";
+import { isFolder, isWithin, realPath } from "../workspace/paths.js";
 import { identityOf } from "../workspace/tree.js";
 import type { Runtime } from "./runtime.js";
 
@@ -22,13 +22,27 @@ export function placedAt(runtime: Runtime, workspace: string, before?: Settings)
  * image. A rebuilt folder has another mark for everyone but its maker, so no one else works in it.
  */
 function markOf({ store }: Runtime, folder: string): string | undefined {
+  const { fleet } = store.backend;
+  return markAs(folder, folder, fleet !== undefined && isWithin(realPath(fleet.workspaces), folder));
+}
+
+/** The mark that the folder would have at `path`. */
+function markAs(folder: string, path: string, isOwn: boolean): string | undefined {
   const stats = look(folder);
   if (!stats?.isDirectory()) return undefined;
-  const { fleet } = store.backend;
-  const isOwn = fleet !== undefined && isWithin(realPath(fleet.workspaces), folder);
   // A Mac takes its name from each network that it joins.
   const machine = [process.platform === "darwin" ? "" : hostname(), identityOf(statSync("/"))];
-  return sha256(JSON.stringify([machine, folder, identityOf(stats), isOwn])).slice(0, 32);
+  return sha256(JSON.stringify([machine, path, identityOf(stats), isOwn])).slice(0, 32);
+}
+
+/** Whether this is the very folder that got `mark` while it was at `path`. */
+export function wasAt(folder: string, path: string, mark: string): boolean {
+  return isFolder(folder) && markAs(folder, path, false) === mark;
+}
+
+/** The path, and then each folder above it. */
+export function withAncestors(path: string): string[] {
+  return path === dirname(path) ? [path] : [path, ...withAncestors(dirname(path))];
 }
 
 /** Whether the run has a workspace that this process does not share. Only a store on a server asks. */

@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
-import { sha256 } from "../events/stored.js";
-import { stateFolder } from "../state-folder.js";
+import { dirname, join, resolve } from "node:path";
+import type { OpenOptions } from "../store/backend.js";
 import { CONFIG_FILE } from "../tools/scope.js";
 import { isFile, realPath } from "../workspace/paths.js";
+import { findStore } from "./projects/find.js";
+import { claimStore, storePath } from "./projects/records.js";
 
 /** The nearest folder, from this one up, that has a config file or is a git checkout. Failing that, this one. */
 export function projectRoot(start: string): string {
@@ -14,7 +15,9 @@ export function projectRoot(start: string): string {
 }
 
 /** One store a project, outside the project, where an agent's `git clean` cannot reach it. */
-export function defaultStore(cwd: string): string {
+export async function defaultStore(cwd: string, { reading }: OpenOptions = {}): Promise<string> {
   const root = projectRoot(realPath(resolve(cwd)));
-  return join(stateFolder(), `${basename(root).slice(0, 40)}-${sha256(root).slice(0, 12)}`);
+  const name = await findStore(root);
+  if (!reading || existsSync(storePath(name))) claimStore(name, root);
+  return storePath(name);
 }

@@ -7,7 +7,7 @@ import { exportLines } from "../../engine/archive/write.js";
 import { RefoldError } from "../../errors.js";
 import { streamNames } from "../../store/events.js";
 import { plural } from "../../text.js";
-import { withEngine } from "../connect.js";
+import { expectNamedStore, whichStore, withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";
 import { note, print, printJson, printRaw } from "../terminal.js";
 
@@ -17,8 +17,12 @@ export function exportRuns(
 ): Promise<void> {
   if ((typed === undefined) === (flags.all === undefined))
     throw new RefoldError("invalid_input", "Name one run, or give --all.");
-  return withEngine(flags, {}, async ({ runtime: { store }, idOf }) => {
-    const streams = typed === undefined ? streamNames(store) : [await idOf(typed)];
+  return withEngine(flags, {}, async (connection) => {
+    const { store } = connection.runtime;
+    await expectNamedStore(connection);
+    const streams = typed === undefined ? streamNames(store) : [await connection.idOf(typed)];
+    if (!(await store.exists()))
+      note(`Warning: there are no runs to export. ${await whichStore(connection)}`, "yellow");
     if (flags.files)
       note("Warning: this export holds the workspace's files verbatim, and they may hold secrets.", "yellow");
     else if (flags.all) note("This backup has no snapshots of files. --files adds them.", "dim");
@@ -31,7 +35,7 @@ export function exportRuns(
 
 export function importRuns(flags: GlobalFlags, file: string): Promise<void> {
   return asFile(file, (path) =>
-    withEngine(flags, {}, async ({ runtime }) => {
+    withEngine(flags, { creates: true }, async ({ runtime }) => {
       const { imported, skipped, warnings } = await importFile(runtime.store, path);
       note(
         `Imported ${plural(imported.length, "run")}.${skipped.length > 0 ? ` The store already had ${skipped.length}.` : ""}`,

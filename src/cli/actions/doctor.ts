@@ -2,7 +2,7 @@ import { checkModels, type ModelCheck } from "../../engine/doctor/models.js";
 import { checkStore, type StoreCheck } from "../../engine/doctor/store.js";
 import { flaggedTools } from "../../engine/learning/library.js";
 import { duration, plural } from "../../text.js";
-import { type Connection, withEngine } from "../connect.js";
+import { type Connection, expectNamedStore, withEngine } from "../connect.js";
 import { EXIT } from "../exit.js";
 import type { GlobalFlags } from "../flags.js";
 import { print, printJson } from "../terminal.js";
@@ -14,7 +14,7 @@ export function doctor(flags: GlobalFlags & { model?: string; baseUrl?: string }
   const options = { model, baseUrl };
   return withEngine(flags, { options }, async (connection) => {
     const show = (lines: string[]): unknown => flags.json || print(lines.join("\n"));
-    const store = await checkStore(connection.runtime);
+    const store = await checkStore(connection.runtime, () => expectNamedStore(connection));
     await show(storeLines(store, connection));
     // A problem with the stream that holds them has been reported already.
     const tools = store.opened ? await flaggedTools(connection.runtime).catch(() => []) : [];
@@ -40,6 +40,9 @@ function storeLines(check: StoreCheck, { command, runtime }: Connection): string
   return [
     runtime.store.backend.fleet ? "Store on PostgreSQL" : `Store ${folder}`,
     ...(check.opened ? [line(problems.length === 0 ? "ok" : "read", counts)] : []),
+    ...(!check.opened && problems.length === 0
+      ? [line("skipped", "There is none yet. The first run creates it.")]
+      : []),
     ...rebuilt.map(({ stream, projection }) => line("rebuilt", `${stream}: ${PROJECTIONS[projection]}`)),
     ...problems.map(({ stream, message }) =>
       line("FAILED", stream === null ? message : `${stream}: ${message}`),

@@ -12,7 +12,7 @@ import { nextMoves, overview } from "../report.js";
 import { localTime, note, print, printJson, printRaw, table } from "../terminal.js";
 
 export function list(flags: GlobalFlags & ListOptions): Promise<unknown> {
-  return withEngine(flags, {}, async ({ engine, idOf, store }) => {
+  return withEngine(flags, {}, async ({ engine, runtime, idOf, store }) => {
     const { status, search, limit } = flags;
     const runs = await engine.list({
       status,
@@ -25,7 +25,7 @@ export function list(flags: GlobalFlags & ListOptions): Promise<unknown> {
       return note(
         status || search
           ? "No run matches."
-          : `No runs yet. Start one with \`refold run "task"\`. ${whichStore(store)}`,
+          : `No runs yet. Start one with \`refold run "task"\`. ${await whichStore({ store, runtime })}`,
       );
     const rows = runs.map((run) => [
       run.id,

@@ -18,7 +18,7 @@ export interface Finding {
 
 export interface StoreCheck {
   folder: string;
-  /** False: the store could not be opened, and the one problem says why. */
+  /** False: the store could not be opened, and the one problem says why. With no problem, it is yet to be made. */
   opened: boolean;
   runs: number;
   sideStreams: number;
@@ -28,8 +28,11 @@ export interface StoreCheck {
   problems: Finding[];
 }
 
-/** Reads all that the store holds, and makes again whatever follows from the log. It never changes a log. */
-export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
+/**
+ * Reads all that the store holds, and makes again whatever follows from the log. It never changes a log.
+ * `ifAbsent` may throw, which makes it a problem that the store is not there.
+ */
+export async function checkStore(runtime: Runtime, ifAbsent?: () => Promise<void>): Promise<StoreCheck> {
   const { store } = runtime;
   const counts = { runs: 0, sideStreams: 0, events: 0, contents: 0 };
   const check: StoreCheck = {
@@ -66,6 +69,7 @@ export async function checkStore(runtime: Runtime): Promise<StoreCheck> {
   };
 
   await attempt(null, async () => {
+    if (!(await store.exists())) return ifAbsent?.();
     await store.query(sql("SELECT 1"));
     check.opened = true;
     for await (const stream of streamsDespiteDamage(store)) await attempt(stream, () => checkStream(stream));
