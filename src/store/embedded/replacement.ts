@@ -1,8 +1,13 @@
 /** Notices that a store's files are replaced while it is open, as when a backup is restored over it. */
-import { closeSync, fstatSync, openSync, statSync } from "node:fs";
+import { closeSync, existsSync, fstatSync, openSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { isOpenAt } from "../../file-lock.js";
 import type { NodeFilesystem, Operation, Stream } from "./undo.js";
+
+/** PostgreSQL rewrites this file in place whenever it starts, stops or checkpoints. */
+function controlFile(data: string): string {
+  return join(data, "global", "pg_control");
+}
 
 /** Tells a database's folder from any other at its path. It keeps a file open, so that its inode is not used again. */
 export class FolderPin {
@@ -10,8 +15,9 @@ export class FolderPin {
   #fd: number | undefined;
 
   constructor(data: string) {
-    this.#path = join(data, "PG_VERSION");
-    this.#fd = openSync(this.#path, "r");
+    this.#path = controlFile(data);
+    // Without the file the database is damaged, which PostgreSQL will say.
+    if (existsSync(this.#path)) this.#fd = openSync(this.#path, "r");
   }
 
   get isInPlace(): boolean {
@@ -34,9 +40,8 @@ function stampOf(file: string | number): string | undefined {
   }
 }
 
-/** PostgreSQL writes this file whenever it starts, stops or checkpoints. */
 export function controlStamp(data: string): string | undefined {
-  return stampOf(join(data, "global", "pg_control"));
+  return stampOf(controlFile(data));
 }
 
 /**
@@ -45,6 +50,7 @@ export function controlStamp(data: string): string | undefined {
  * A copy over the top keeps the folder, so each file must also be as PostgreSQL last left it.
  */
 export class ReplacementGuard {
+  /** It keeps a new control file from getting the old one's inode, and so its stamp. */
   readonly #pin: FolderPin;
   readonly #stamps = new WeakMap<object, string | undefined>();
   #control: string | undefined;
@@ -56,7 +62,7 @@ export class ReplacementGuard {
   }
 
   get isReplaced(): boolean {
-    this.#isReplaced ||= !this.#pin.isInPlace || controlStamp(this.data) !== this.#control;
+    this.#isReplaced ||= controlStamp(this.data) !== this.#control;
     return this.#isReplaced;
   }
 
@@ -71,8 +77,9 @@ export class ReplacementGuard {
       operations[name] = (...args): unknown => {
         const { node, nfd } = fileOf?.(args[0] as never) ?? {};
         const path = node ? realPath(node) : "";
-        if (node && this.#stamps.has(node)) this.#isReplaced ||= stampOf(path) !== this.#stamps.get(node);
-        if (this.isReplaced) throw refusal();
+        const isKnown = node !== undefined && this.#stamps.has(node);
+        this.#isReplaced ||= isKnown ? stampOf(path) !== this.#stamps.get(node) : this.isReplaced;
+        if (this.#isReplaced) throw refusal();
         try {
           return operation(...args);
         } finally {
