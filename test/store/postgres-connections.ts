@@ -8,6 +8,7 @@ import { call, done, steps } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
 import { machine } from "../support/fleet.js";
 import { PGBOUNCER, selfSigned } from "../support/postgres.js";
+import { open } from "./support.js";
 
 /** A worker takes a queued run, which waits for an approval and goes on. */
 async function runOnWorker(url) {
@@ -28,7 +29,7 @@ async function runOnWorker(url) {
 }
 
 /** The ways to reach a server. They share one with the tests before them, and the last leaves it a standby. */
-export function connections(postgres, open) {
+export function connections(postgres) {
   const refusalOf = (url) =>
     open(url).then(
       () => ({ code: "opened" }),

@@ -3,23 +3,15 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../../src/events/stored.js";
-import { sql } from "../../src/store/backend.js";
 import { putContent } from "../../src/store/content.js";
 import { withoutPasswords } from "../../src/store/postgres/url.js";
 import { SCHEMA_VERSION } from "../../src/store/schema.js";
-import { openStore } from "../../src/store/store.js";
 import { commitOf, storedEvents } from "../support/commits.js";
 import { until } from "../support/files.js";
 import { freePort } from "../support/postgres.js";
 import { describeWithPostgres } from "../support/with-postgres.js";
 import { connections } from "./postgres-connections.js";
-
-async function open(url) {
-  const store = await openStore(url);
-  onTestFinished(() => store.backend.close());
-  await store.query(sql("SELECT 1"));
-  return store;
-}
+import { open } from "./support.js";
 
 /** A network between a store and the test's server. `rule(chunk, link)` says whether the client's bytes pass. */
 async function network(url) {
@@ -149,5 +141,5 @@ describeWithPostgres("a store on a PostgreSQL server", (postgres) => {
     expect(await storedEvents(other, "run")).toEqual(commit.events);
   });
 
-  connections(postgres, open);
+  connections(postgres);
 });

@@ -7,20 +7,12 @@ import { defineTool, openEngine } from "../../src/index.js";
 import { sql } from "../../src/store/backend.js";
 import { Database } from "../../src/store/embedded/database.js";
 import { streamNames } from "../../src/store/events.js";
-import { openStore } from "../../src/store/store.js";
 import { commitOf } from "../support/commits.js";
 import { call, done, steps } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
-import { filesIn, otherOwner, ownerOf } from "./support.js";
+import { filesIn, open, otherOwner, ownerOf } from "./support.js";
 
 const REPLACED = { code: "store_replaced" };
-
-async function open(path) {
-  const store = await openStore(path);
-  onTestFinished(() => store.backend.close());
-  await store.query(sql("SELECT 1"));
-  return store;
-}
 
 async function streamsIn(store) {
   const names = [];

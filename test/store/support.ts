@@ -4,6 +4,8 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { sha256 } from "../../src/events/stored.js";
+import { sql } from "../../src/store/backend.js";
+import { openStore } from "../../src/store/store.js";
 import { until } from "../support/files.js";
 
 export const hasProgram = (name) => spawnSync("sh", ["-c", `command -v ${name}`]).status === 0;
@@ -11,6 +13,14 @@ export const hasProgram = (name) => spawnSync("sh", ["-c", `command -v ${name}`]
 /** Root passes over modes, unless it gives that power up. */
 export const AS_USER =
   process.getuid() === 0 ? ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] : [];
+
+/** A store that has been reached, and is closed when the test ends. */
+export async function open(location) {
+  const store = await openStore(location);
+  onTestFinished(() => store.backend.close());
+  await store.query(sql("SELECT 1"));
+  return store;
+}
 
 export const ownerOf = (store) => JSON.parse(readFileSync(join(store, "owner"), "utf8"));
 
