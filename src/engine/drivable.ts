@@ -7,6 +7,7 @@ import { isFolder } from "../workspace/paths.js";
 import type { Journal } from "./journal.js";
 import { checkObjects, withImpliedObjects } from "./models/objects.js";
 import { expectServer } from "./models/servers.js";
+import { currentWorkspace } from "./projects/follow.js";
 import type { Runtime } from "./runtime.js";
 
 /** Checks that this engine can drive the run, and records it if the run's server has moved. */
@@ -20,8 +21,9 @@ export function adaptToEngine(runtime: Runtime, journal: Journal): void {
 }
 
 /** `changes` are about to be recorded, and may name another model in place of an object that is missing. */
-export function checkDrivable(runtime: Runtime, { run }: RunState, changes: Partial<Settings> = {}): void {
-  const { tools, providers, workspace, harness } = run.settings;
+export function checkDrivable(runtime: Runtime, state: RunState, changes: Partial<Settings> = {}): void {
+  const { run } = state;
+  const { tools, providers, harness } = run.settings;
   // All that is left of a finalized run can do without them.
   if (run.outcome || run.stop) return;
   checkSandbox(run.settings);
@@ -45,12 +47,13 @@ export function checkDrivable(runtime: Runtime, { run }: RunState, changes: Part
   if (harness !== undefined && !runtime.harnesses.has(harness)) {
     throw lacks("harness_missing", `the harness ${harness}`, "Resume it with the --config that defines it.");
   }
+  const workspace = currentWorkspace(runtime, state);
   // On a shared store, a folder that is not here is rebuilt.
   if (!runtime.store.backend.fleet && workspace !== undefined && !isFolder(workspace)) {
     throw lacks(
       "workspace_missing",
       `its workspace, ${workspace}`,
-      "Put the folder back, or fork the run into another.",
+      "If it was renamed, run refold from inside it. Otherwise put it back, or fork the run into another.",
     );
   }
 }

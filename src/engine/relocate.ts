@@ -11,6 +11,7 @@ import { isWithin, realPath } from "../workspace/paths.js";
 import type { Journal } from "./journal.js";
 import { loadRun } from "./load.js";
 import { isElsewhere, placedAt } from "./placement.js";
+import { followProject } from "./projects/follow.js";
 import { workspaceMoved } from "./prompts/relocate.js";
 import type { Runtime } from "./runtime.js";
 import { withFiles } from "./time-travel/checkout.js";
@@ -72,7 +73,8 @@ export async function checkMovable(runtime: Runtime, state: RunState): Promise<v
 export async function bringWorkspace(runtime: Runtime, journal: Journal): Promise<void> {
   const { state, stream } = journal;
   const { fleet } = runtime.store.backend;
-  if (!fleet || !mustMove(runtime, state)) return;
+  if (!fleet) return followProject(runtime, journal);
+  if (!mustMove(runtime, state)) return;
   await checkMovable(runtime, state);
   // The claim goes first, so that the files cannot move on while they are fetched.
   await journal.commit();

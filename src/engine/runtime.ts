@@ -116,7 +116,7 @@ export async function createRuntime(options: EngineOptions, internals: Internals
   if (apiKey) keys[DEFAULT_KEY] = apiKey;
   const toolMap = toolsByName(tools);
 
-  const store = internals.store ?? (await openStore(location ?? defaultStore(process.cwd())));
+  const store = internals.store ?? (await openStore(location ?? (await defaultStore(process.cwd()))));
   const runtime: Runtime = {
     store,
     clock: internals.clock ?? systemClock,

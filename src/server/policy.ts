@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { loadRun } from "../engine/load.js";
+import { currentWorkspace } from "../engine/projects/follow.js";
 import type { Runtime } from "../engine/runtime.js";
 import { checkModelAllowed } from "../engine/settings.js";
 import { RefoldError } from "../errors.js";
@@ -37,10 +38,10 @@ export function workspaceOf(policy: Policy, named = "."): string {
   );
 }
 
-async function folderOfRun({ store }: Runtime, id: string): Promise<string | undefined> {
-  const { movedFrom, workspace } = (await loadRun(store, id)).state.run.settings;
+async function folderOfRun(runtime: Runtime, id: string): Promise<string | undefined> {
+  const { state } = await loadRun(runtime.store, id);
   // A worker on another machine rebuilds the folder in a place of its own.
-  return movedFrom ?? workspace;
+  return state.run.settings.movedFrom ?? currentWorkspace(runtime, state);
 }
 
 /** Undefined leaves the choice to the engine, which puts the fork beside its parent. */

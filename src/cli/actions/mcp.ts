@@ -17,8 +17,9 @@ import { note } from "../terminal.js";
 type McpFlags = GlobalFlags & Omit<EngineOptions, "store" | "inspect"> & { agent?: string };
 
 /** The user's terminal has neither this process's folder nor its environment, so commands name both places. */
-function located(flags: McpFlags, config: Config): GlobalFlags {
-  const store = flags.store ?? (process.env.REFOLD_STORE || config.store) ?? defaultStore(process.cwd());
+async function located(flags: McpFlags, config: Config): Promise<GlobalFlags> {
+  const store =
+    flags.store ?? (process.env.REFOLD_STORE || config.store) ?? (await defaultStore(process.cwd()));
   return { config: config.file, store: store === "memory" || store.includes("://") ? store : resolve(store) };
 }
 
@@ -45,7 +46,7 @@ export async function mcp(flags: McpFlags): Promise<void> {
   const skills = (): string[] => rootsOf({ skills: named, workspace: fixed.workspace }, config);
   skills();
   const { agent: _agent, ...options } = ownFlags(flags);
-  return withEngine(located(flags, config), { drives: true, options, config }, async (connection) => {
+  return withEngine(await located(flags, config), { drives: true, options, config }, async (connection) => {
     const { engine, runtime, command } = connection;
     runtime.caller = "agent";
     const hungUp = new Promise((done) => process.stdin.once("end", done).once("close", done));

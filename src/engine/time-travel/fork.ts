@@ -17,6 +17,7 @@ import { type Loaded, loadRun } from "../load.js";
 import { objectsOfFork } from "../models/objects.js";
 import { parseOptions, type ResumeOptions, resumeOptions } from "../options.js";
 import { placedAt } from "../placement.js";
+import { currentWorkspace } from "../projects/follow.js";
 import { cutByFork } from "../prompts/fallback.js";
 import type { Runtime } from "../runtime.js";
 import { changesFor } from "../settings.js";
@@ -93,7 +94,7 @@ export async function forkRun(runtime: Runtime, parent: string, options: ForkOpt
   );
   if ((run.settings.workspace ?? workspace ?? setup) === undefined) return create(runtime, fork);
 
-  const home = workspaceOf(now);
+  const home = currentWorkspace(runtime, now) ?? workspaceOf(now);
   const to = workspace ?? `${home}-${id}`;
   if (!now.run.outcome && isWithin(home, realPath(resolve(to)))) {
     throw new RefoldError(

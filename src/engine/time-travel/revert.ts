@@ -10,6 +10,7 @@ import { Scanner } from "../../workspace/scanner.js";
 import { isSame, Trees } from "../../workspace/tree.js";
 import { awaitTurn, TURN_WAIT_SECONDS } from "../../workspace/turns.js";
 import { asideFolder } from "../files.js";
+import { currentWorkspace } from "../projects/follow.js";
 import type { Runtime } from "../runtime.js";
 import { storeFolder } from "../tools/surroundings.js";
 import {
@@ -55,7 +56,7 @@ export async function revertRun(
   if (await store.backend.isHeld(id))
     throw new RefoldError("run_active", `Run ${id} is being driven. Wait for it, or cancel it first.`);
   if (!state.files.rules) throw noSnapshot(state);
-  const root = existingFolder(workspaceOf(state), "workspace");
+  const root = existingFolder(currentWorkspace(runtime, state) ?? workspaceOf(state), "workspace");
   const trees = new Trees(store);
   const changed = await netChanges(trees, acts, only);
   const idle = only.find((chosen) => chosen !== "" && !changed.some(({ path }) => isUnder(chosen, path)));

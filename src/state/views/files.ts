@@ -51,7 +51,7 @@ export const files: Projection<FilesView> = projection<FilesView>(
     },
     // A rebuilt workspace has no .git.
     "settings.changed": (view, { data }) => {
-      if (data.changes.workspace !== undefined) view.head = null;
+      if (data.changes.movedFrom !== undefined) view.head = null;
     },
     "run.forked": (view, { data }) => {
       view.restoring = null;
