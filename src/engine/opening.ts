@@ -47,9 +47,12 @@ export async function briefingFor(
   const channel = ties.input.channel && channelBriefing(ties.input.channel);
   if (workspace === undefined || !isBriefed(settings)) return paragraphs(channel);
   const now = runtime.clock.now();
+  const git = await gitStatus(workspace);
+  const holdings = survey(workspace, [storeFolder(runtime)], task, now);
   return paragraphs(
-    `${dateLine(now)} ${placeBriefing(workspace, `${type()} ${machine()}`, await gitStatus(workspace))}`,
-    workspaceBriefing(survey(workspace, [storeFolder(runtime)], task, now)),
+    `${dateLine(now)} ${placeBriefing(workspace, `${type()} ${machine()}`, git)}`,
+    // After a clone or a checkout every file is recent, and git says better what has changed.
+    workspaceBriefing(git ? { ...holdings, recent: [] } : holdings),
     channel,
   );
 }

@@ -23,9 +23,19 @@ function withoutThinking(text: string): string {
   return from === null ? spoken : spoken + text.slice(from);
 }
 
+/** Skills talk about the token, and models repeat their words, as in "(required before <COMPLETE>)". */
+function isInMidSentence(text: string, at: number): boolean {
+  const end = at + COMPLETION_TOKEN.length;
+  return (
+    /\p{L} $/u.test(text.slice(Math.max(0, at - 2), at)) && /^(\)|,? \p{Ll})/u.test(text.slice(end, end + 3))
+  );
+}
+
 function withoutToken(spoken: string): string {
   if (!spoken.includes(COMPLETION_TOKEN)) return spoken;
-  return spoken.replace(CODE_OR_TOKEN, (match) => (match === COMPLETION_TOKEN ? "" : match));
+  return spoken.replace(CODE_OR_TOKEN, (match, _fence, _ticks, at) =>
+    match === COMPLETION_TOKEN && !isInMidSentence(spoken, at) ? "" : match,
+  );
 }
 
 export function claimsCompletion(text: string): boolean {

@@ -5,6 +5,8 @@ import type { Store } from "./store.js";
 
 const ROWS_PER_INSERT = 8;
 const PAGE_EVENTS = 500;
+/** A page ends with the event that passes this, so that a log full of pictures is never in memory at once. */
+const PAGE_BYTES = 8 * 1024 * 1024;
 const COLUMNS = "seq, at, type, state, data, encode(hash, 'hex')";
 
 const inserts: string[] = [];
@@ -48,12 +50,15 @@ export async function* readPages(
 ): AsyncGenerator<StoredEvent[]> {
   const { through = 2 ** 31 - 1, types } = range;
   const ofType = types ? "AND type = ANY (string_to_array($4, ' '))" : "";
-  const text = `SELECT ${COLUMNS} FROM events WHERE stream = $1 AND seq > $2 AND seq <= $3 ${ofType} ORDER BY seq LIMIT ${PAGE_EVENTS}`;
+  const text = `SELECT ${COLUMNS}, bytes FROM (
+      SELECT *, sum(octet_length(data)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS bytes FROM events
+      WHERE stream = $1 AND seq > $2 AND seq <= $3 ${ofType} ORDER BY seq LIMIT ${PAGE_EVENTS}
+    ) AS page WHERE bytes - octet_length(data) < ${PAGE_BYTES} ORDER BY seq`;
   for (let after = range.after ?? 0; ; ) {
     const rows = await store.query(sql(text, stream, after, through, ...(types ? [types.join(" ")] : [])));
     const page = rows.map((row) => toEvent(stream, row));
     if (page.length > 0) yield page;
-    if (page.length < PAGE_EVENTS) return;
+    if (page.length < PAGE_EVENTS && Number(rows.at(-1)?.at(-1) ?? 0) < PAGE_BYTES) return;
     after = page.at(-1)?.seq ?? after;
   }
 }

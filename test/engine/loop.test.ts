@@ -216,6 +216,7 @@ describe("the briefing", () => {
     expect(content).toMatch(/^Today is \w+day, \d{4}-\d\d-\d\d\./);
     expect(content).toContain(`The workspace is ${workspace}, on Linux`);
     expect(content).toContain("Git: trunk. Uncommitted:\n M a.txt\n?? née.txt");
+    expect(content).not.toContain("Changed in the last");
   });
 
   it("runs no program that the repository names, and leaves the index alone", async () => {

@@ -7,6 +7,7 @@ import { loadRun } from "../../src/engine/load.js";
 import { LIMITS } from "../../src/limits.js";
 import { requestOf } from "../../src/state/request.js";
 import { readCheckpoint } from "../../src/store/checkpoints.js";
+import { readPages } from "../../src/store/events.js";
 import { call, done, eventsOf, steps, testEngine } from "../support/engine.js";
 import { folder } from "../support/files.js";
 
@@ -75,4 +76,12 @@ test("pictures count in the context budget, however few their bytes", async () =
   const { requests } = await lookAt(Array(12).fill(10), { contextBudget: 8000 });
   // A fourth, at 1,600 tokens each, would not fit beside the prompt and the tools.
   expect(Math.max(...requests.map((request) => imagesIn(request).length))).toBe(3);
+});
+
+test("a log of large pictures is read a few at a time, and whole", async () => {
+  const { engine, run } = await lookAt(Array(5).fill(2_500_000));
+  const pages = [];
+  for await (const page of readPages(engine.runtime.store, run.id)) pages.push(page.map(({ seq }) => seq));
+  expect(pages).toHaveLength(2);
+  expect(pages.flat()).toEqual(Array.from({ length: (await run.show()).seq }, (_, index) => index + 1));
 });

@@ -8,6 +8,8 @@ test.each([
   ["no opening tag</think>42<COMPLETE>", "42"],
   ["Use `<COMPLETE>` to finish. <COMPLETE>", "Use `<COMPLETE>` to finish."],
   ["```js\nx()\n```\n<COMPLETE>", "```js\nx()\n```"],
+  ["All done <COMPLETE> Bye.", "All done  Bye."],
+  ["Checked before <COMPLETE>, as asked. <COMPLETE>", "Checked before <COMPLETE>, as asked."],
   ["A stray ` tick. <COMPLETE>", "A stray ` tick."],
   ["The `<think>` tag opens it. <COMPLETE>", "The `<think>` tag opens it."],
 ])("%j completes, with the answer %j", (text, answer) => {
@@ -25,6 +27,8 @@ test.each([
   "maybe <COMPLETE></think>Not yet.",
   "<think>cut off before <COMPLETE>",
   "<complete>",
+  "FINAL CHECK (REQUIRED BEFORE <COMPLETE>)\nChecking the files.",
+  "I must not write <COMPLETE> until the tests pass.",
 ])("%j does not complete", (text) => {
   expect(claimsCompletion(text)).toBe(false);
 });
