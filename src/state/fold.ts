@@ -72,9 +72,9 @@ function signalOf(state: RunState, { type, data }: Draft, drivenMs: number): Sig
   return { type, data, run } as Signal;
 }
 
-/** The gap before a claim or a fork had no driver, and a wait does not count even with one. */
+/** The gap before a claim, a fork or a parking had no driver, and a wait does not count even with one. */
 function drivenSince(before: RunState, event: Placed): number {
   if (before.crashes.isParked || metaOf(before.stack.at(-1)).waitsFor) return 0;
-  if (before.run.epoch === 0 || event.type === "run.claimed" || event.type === "run.forked") return 0;
+  if (before.run.epoch === 0 || ["run.claimed", "run.forked", "run.parked"].includes(event.type)) return 0;
   return Math.max(0, event.at - before.at - (event.type === "run.slept" ? event.data.ms : 0));
 }

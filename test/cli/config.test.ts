@@ -107,7 +107,7 @@ describe("a config that is code", () => {
     vi.stubGlobal("ownOptions", own);
     onTestFinished(() => vi.unstubAllGlobals());
 
-    const config = await found({ "refold.config.ts": "export default ownOptions;" }).config;
+    const config = await found({ "refold.config.ts": "export default globalThis.ownOptions;" }).config;
 
     for (const [key, value] of Object.entries(own)) expect(config[key]).toBe(value);
   });

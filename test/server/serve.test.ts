@@ -84,7 +84,8 @@ test("a due timer is woken, and a run that cannot go on is tried less and less",
   });
 
   const tries = [];
-  const resume = (id) => tries.push(id) && api.engine.resume(id);
+  const { drivers } = runtime;
+  const take = (id, errand) => tries.push(id) && drivers.take(id, errand);
   const after = (ms, fire) => {
     skewMs += ms;
     looks += 1;
@@ -95,8 +96,11 @@ test("a due timer is woken, and a run that cannot go on is tried less and less",
   runtime.clock = { ...clock, now: () => clock.now() + skewMs, monotonic: () => clock.monotonic() + skewMs };
   const site = {
     ...api.site,
-    engine: { resume },
-    runtime: { ...runtime, clock: { ...runtime.clock, after } },
+    runtime: {
+      ...runtime,
+      clock: { ...runtime.clock, after },
+      drivers: { take, shiftOf: (id) => drivers.shiftOf(id) },
+    },
   };
   const stopping = new AbortController();
   const waking = keepRunsGoing(site, stopping.signal);

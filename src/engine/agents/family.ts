@@ -32,11 +32,7 @@ export function stateIfAny(store: Store, id: string): Promise<RunState | undefin
 }
 
 /** The run's live children and theirs. Those in `known` are not read again. */
-export async function descendantsOf(
-  store: Store,
-  { ties }: RunState,
-  known: RunState[] = [],
-): Promise<RunState[]> {
+async function descendantsOf(store: Store, { ties }: RunState, known: RunState[] = []): Promise<RunState[]> {
   const found: RunState[] = [];
   for (const { run: id } of ties.children) {
     const child = known.find(({ run }) => run.id === id) ?? (await stateIfAny(store, id));

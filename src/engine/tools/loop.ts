@@ -3,8 +3,8 @@ import type { RunState } from "../../state/fold.js";
 import { ok, optional, type Tool, toolOf } from "../../tools/tool.js";
 import { ASK_USER_DESCRIPTION, GAVE_UP, GIVE_UP_DESCRIPTION } from "../prompts/step.js";
 
-export const GIVE_UP = "give_up";
-export const ASK_USER = "ask_user";
+const GIVE_UP = "give_up";
+const ASK_USER = "ask_user";
 
 const words = z.string().trim().min(1);
 
