@@ -29,6 +29,8 @@ export default defineConfig({
     rolldownOptions: {
       // The store has a fixed name, so that the torture run can watch the binary's commits.
       input: { refold: "dist/src/cli/bin.js", store: "dist/src/store/store.js" },
+      // Each command takes only what it uses from the engine's front door.
+      treeshake: { moduleSideEffects: (id) => !/dist\/(machines|src\/(?!cli))/.test(id) },
       output: { chunkFileNames: "[name]-[hash].js" },
       checks: { bundlerTimings: false },
     },

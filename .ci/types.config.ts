@@ -2,9 +2,9 @@ import { writeFileSync } from "node:fs";
 import { dts } from "rolldown-plugin-dts";
 import { defineConfig, type Plugin } from "vite";
 import { z } from "zod";
+import { deployment, messageOptions } from "../src/agent/options.js";
+import { runOptions } from "../src/agent/settings.js";
 import { configSchema } from "../src/cli/config-schema.js";
-import { deployment, messageOptions } from "../src/engine/options.js";
-import { runOptions } from "../src/events/settings.js";
 
 /** The schemas that the public option types are inferred from. */
 const OPTIONS: Record<string, z.ZodObject> = { runOptions, deployment, messageOptions };

@@ -1,6 +1,6 @@
 import { assign, setup } from "xstate";
-import type { FailureKind } from "../src/events/model.js";
-import type { Signal } from "../src/events/signal.js";
+import type { MachineEvent } from "../src/agent/charts/machine-event.js";
+import type { FailureKind } from "../src/models/protocol.js";
 
 interface Context {
   /** Passing failures with the present model and key. */
@@ -12,14 +12,14 @@ interface Context {
   outageSinceMs: number | null;
 }
 
-type Failure = Signal<"model.failed">;
+type Failure = MachineEvent<"model.failed">;
 
 const MAX_SWITCHES = 5;
 /** Failures that tend to pass by themselves. */
 const PASSING: FailureKind[] = ["rate_limit", "overloaded", "server", "connection", "timeout"];
 const OF_THE_KEY: FailureKind[] = ["auth", "billing"];
 
-function failed(event: Signal, ...kinds: FailureKind[]): event is Failure {
+function failed(event: MachineEvent, ...kinds: FailureKind[]): event is Failure {
   return event.type === "model.failed" && kinds.includes(event.data.kind);
 }
 
@@ -29,7 +29,7 @@ function hasAttemptsLeft(used: number, event: Failure): boolean {
 
 /** One model turn: each failure's kind decides between retry, another key, another model, and waiting. */
 export const modelCallMachine = setup({
-  types: { context: {} as Context, events: {} as Signal },
+  types: { context: {} as Context, events: {} as MachineEvent },
   guards: {
     needsLargerModel: ({ event }) =>
       failed(event, "overflow") && event.data.irreducible === true && event.data.nextModel !== undefined,

@@ -1,10 +1,10 @@
 import { assign, setup } from "xstate";
-import type { Signal } from "../src/events/signal.js";
+import type { MachineEvent } from "../src/agent/charts/machine-event.js";
 
 /** Reasons for a phase to end that no skill is to blame for. */
 export const NOT_THE_SKILL = ["cancelled", "timeout", "fatal_tool_error", "fatal_model_error"];
 
-function skillFailed(event: Signal): event is Signal<"phase.ended"> {
+function skillFailed(event: MachineEvent): event is MachineEvent<"phase.ended"> {
   return (
     event.type === "phase.ended" &&
     event.data.status !== "success" &&
@@ -12,21 +12,21 @@ function skillFailed(event: Signal): event is Signal<"phase.ended"> {
   );
 }
 
-function wantsAnalysis(event: Signal): boolean {
+function wantsAnalysis(event: MachineEvent): boolean {
   if (event.type !== "run.finalized") return false;
   return event.run.settings.analyze !== false && event.data.status !== "cancelled" && !event.data.trivial;
 }
 
 /** Whether a person, asked about the spent steps, chose to start afresh, and no cancel or timeout has come since. */
-function choseAfresh(stopped: boolean, event: Signal): event is Signal<"phase.ended"> {
+function choseAfresh(stopped: boolean, event: MachineEvent): event is MachineEvent<"phase.ended"> {
   return !stopped && event.type === "phase.ended" && event.data.choice === "afresh";
 }
 
 /** The life of a run. A state's `meta` names its effect, its child machine, or what it waits for. */
 export const runMachine = setup({
   types: {
-    context: {} as { stopped: boolean; finalized: boolean; analyzes: boolean },
-    events: {} as Signal,
+    context: {} as { stopped: boolean; finalized: boolean; analyzes: boolean; assignments: number },
+    events: {} as MachineEvent,
   },
   guards: {
     hasSkills: ({ event }) => event.type === "skills.selected" && event.data.skills.length > 0,
@@ -46,18 +46,28 @@ export const runMachine = setup({
     isFinalized: ({ context }) => context.finalized,
     hasAudience: ({ event }) => event.run.hasAudience,
     wantsAnalysis: ({ event }) => wantsAnalysis(event),
+    hasAssignments: ({ event }) => event.type === "evolution.planned" && event.data.assignments.length > 0,
+    isLastAssignment: ({ context, event }) =>
+      "index" in event.data && event.data.index === context.assignments - 1,
     analysisIsNext: ({ context }) => context.analyzes,
   },
   actions: {
     stop: assign({ stopped: true }),
     finalize: assign({ finalized: true, stopped: false, analyzes: ({ event }) => wantsAnalysis(event) }),
+    countAssignments: assign({
+      assignments: ({ event }) => (event.type === "evolution.planned" ? event.data.assignments.length : 0),
+    }),
     carryOn: () => {},
   },
 }).createMachine({
   id: "run",
-  context: { stopped: false, finalized: false, analyzes: false },
+  context: { stopped: false, finalized: false, analyzes: false, assignments: 0 },
   initial: "preparing",
-  on: { "run.forked": { actions: "carryOn" }, "child.finished": { actions: "carryOn" } },
+  on: {
+    "run.forked": { actions: "carryOn" },
+    "child.finished": { actions: "carryOn" },
+    "run.ended": { guard: "isFinalized", target: ".done" },
+  },
   states: {
     preparing: {
       description: "Takes stock of the workspace.",
@@ -140,17 +150,15 @@ export const runMachine = setup({
         "run.finalized": [
           { guard: "hasAudience", target: "delivering", actions: "finalize" },
           { guard: "wantsAnalysis", target: "analyzing", actions: "finalize" },
-          { actions: "finalize" },
+          { target: "ending", actions: "finalize" },
         ],
-        "run.ended": { guard: "isFinalized", target: "done" },
       },
     },
     delivering: {
-      description:
-        "Tells the session, the parent and the outside of the outcome. A cancel gives up the last.",
+      description: "Tells the session and the outside of the outcome. A cancel gives up the latter.",
       meta: { effect: "deliver" },
       on: {
-        "run.delivered": [{ guard: "analysisIsNext", target: "analyzing" }, { target: "finalizing" }],
+        "run.delivered": [{ guard: "analysisIsNext", target: "analyzing" }, { target: "ending" }],
         "delivery.failed": [{ guard: "isLongWait", target: "waitingDelivery" }, { target: "delivering" }],
         "run.cancelled": { actions: "stop" },
       },
@@ -160,7 +168,7 @@ export const runMachine = setup({
       meta: { waitsFor: "delivery" },
       on: {
         "run.resumed": { target: "delivering" },
-        "run.cancelled": { target: "finalizing" },
+        "run.cancelled": { target: "ending" },
       },
     },
     analyzing: {
@@ -173,13 +181,31 @@ export const runMachine = setup({
       },
     },
     evolving: {
-      description: "Writes the skill versions that the analysis asked for.",
-      meta: { effect: "evolve" },
+      description: "Records the analysis, and plans the skill versions that it asks for, if any.",
+      meta: { effect: "planSkills" },
       on: {
-        "run.ended": { target: "done" },
+        "evolution.planned": {
+          guard: "hasAssignments",
+          target: "writingSkills",
+          actions: "countAssignments",
+        },
         "run.cancelled": { actions: "stop" },
         "run.timedOut": { actions: "stop" },
       },
+    },
+    writingSkills: {
+      description: "Writes each planned skill version, or drops it with a reason.",
+      meta: { effect: "writeSkill" },
+      on: {
+        "skill.evolved": { guard: "isLastAssignment", target: "ending" },
+        "evolution.dropped": { guard: "isLastAssignment", target: "ending" },
+        "run.cancelled": { actions: "stop" },
+        "run.timedOut": { actions: "stop" },
+      },
+    },
+    ending: {
+      description: "Counts a run that had no analysis in the skills' records, and ends it.",
+      meta: { effect: "endRun" },
     },
     done: { description: "The run has ended.", type: "final" },
   },

@@ -1,5 +1,5 @@
 import { assign, setup } from "xstate";
-import type { Signal } from "../src/events/signal.js";
+import type { MachineEvent } from "../src/agent/charts/machine-event.js";
 
 interface Context {
   /** The calls of the last reply that have no result yet, in order. */
@@ -11,18 +11,20 @@ interface Context {
   /** Only work on the task is verified, not analysis. */
   verifies: boolean;
   fatal: boolean;
+  /** An outside harness has been told that its output is invalid, and has not given a valid one since. */
+  correctsOutput?: boolean;
   overflows: number;
 }
 
-type Input = { context: Context; event: Signal };
+type Input = { context: Context; event: MachineEvent };
 
 const MAX_OVERFLOWS = 3;
 
-function callOf(event: Signal): string {
+function callOf(event: MachineEvent): string {
   return "call" in event.data ? event.data.call : "";
 }
 
-function othersIn(calls: string[], event: Signal): string[] {
+function othersIn(calls: string[], event: MachineEvent): string[] {
   return calls.filter((call) => call !== callOf(event));
 }
 
@@ -38,6 +40,17 @@ function awaitsChildren({ event }: Input): boolean {
   return event.run.hasLiveChildren && !event.run.hasUnreadMessages;
 }
 
+function endsAttempt(input: Input): boolean {
+  return isOpenCall(input) && input.event.run.settings.harness !== undefined && !input.event.run.isFinalized;
+}
+
+/** The type of error with which an outside harness's attempt has just failed, if one has. */
+function attemptFailure(input: Input): string | undefined {
+  const { event } = input;
+  if (event.type !== "tool.finished" || event.data.outcome === "ok" || !endsAttempt(input)) return undefined;
+  return event.data.errorType ?? event.data.outcome;
+}
+
 /** A message that the model has not seen keeps the phase going, and so does a child that is still at work. */
 function completes({ context, event }: Input): boolean {
   if (event.run.hasUnreadMessages || event.run.hasLiveChildren) return false;
@@ -48,7 +61,7 @@ function completes({ context, event }: Input): boolean {
 
 /** The loop inside every phase: ask the model, run its calls, show it the results. */
 export const stepMachine = setup({
-  types: { context: {} as Context, events: {} as Signal },
+  types: { context: {} as Context, events: {} as MachineEvent },
   guards: {
     hasCalls: ({ event }) => event.type === "model.replied" && event.data.calls.length > 0,
     completes: (input) => completes(input),
@@ -80,8 +93,9 @@ export const stepMachine = setup({
       event.data.phase !== "analyzing" &&
       event.run.settings.harness !== undefined,
     isOutside: ({ event }) => event.run.settings.harness !== undefined && !event.run.isFinalized,
-    endsOutsideAttempt: (input) =>
-      isOpenCall(input) && input.event.run.settings.harness !== undefined && !input.event.run.isFinalized,
+    canCorrectOutput: (input) => attemptFailure(input) === "InvalidOutput" && !input.context.correctsOutput,
+    attemptFailed: (input) => attemptFailure(input) !== undefined,
+    endsOutsideAttempt: (input) => endsAttempt(input),
     wasFatal: ({ context }) => context.fatal,
   },
   actions: {
@@ -105,10 +119,12 @@ export const stepMachine = setup({
       open: othersIn(context.open, event),
       asking: othersIn(context.asking, event),
       claimsDone: context.claimsDone && event.type === "tool.finished" && event.data.outcome === "ok",
+      correctsOutput: context.correctsOutput && event.type === "tool.finished" && event.data.outcome !== "ok",
     })),
     ask: assign({ asking: ({ context, event }) => [...context.asking, callOf(event)] }),
     takeDecision: assign({ asking: ({ context, event }) => othersIn(context.asking, event) }),
     forgetQuestions: assign({ asking: [] }),
+    markCorrection: assign({ correctsOutput: true }),
     markFatal: assign({ fatal: true }),
     countOverflow: assign({ overflows: ({ context }) => context.overflows + 1 }),
   },
@@ -166,6 +182,8 @@ export const stepMachine = setup({
           { guard: "lastCallAwaitsChildren", target: "waitingChildren", actions: "takeResult" },
           { guard: "lastCallNeedsVerifying", target: "verifying", actions: "takeResult" },
           { guard: "lastCallCompletes", target: "completed", actions: "takeResult" },
+          { guard: "canCorrectOutput", target: "correctingOutput", actions: "takeResult" },
+          { guard: "attemptFailed", target: "nextHarnessModel", actions: "takeResult" },
           { guard: "endsOutsideAttempt", target: "delegating", actions: "takeResult" },
           { guard: "isOpenCall", target: "observing", actions: "takeResult" },
         ],
@@ -238,13 +256,22 @@ export const stepMachine = setup({
     },
     delegating: {
       description: "Hands the task to an outside harness. Its attempt runs as one unsafe call.",
-      meta: { effect: "delegate" },
+      meta: { effect: "startAttempt" },
       on: {
         "attempt.requested": { target: "toolCalling", actions: "takeAttempt" },
         "budget.spent": { target: "waitingBudget" },
         "limit.reached": { target: "incomplete" },
-        "turn.abandoned": { target: "failed" },
       },
+    },
+    correctingOutput: {
+      description: "Tells the harness, once, that its output does not fit the schema.",
+      meta: { effect: "correctOutput" },
+      on: { "attempt.planned": { target: "delegating", actions: "markCorrection" } },
+    },
+    nextHarnessModel: {
+      description: "Moves to the next fallback model, if there is one and the failed attempt did not act.",
+      meta: { effect: "useNextHarnessModel" },
+      on: { "attempt.planned": { target: "delegating" }, "turn.abandoned": { target: "failed" } },
     },
     stopping: {
       description: "Stops what is running, and gives every open call its result.",

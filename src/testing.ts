@@ -1,2 +1,2 @@
-export { recordedModel } from "./engine/archive/recorded-model.js";
+export { recordedModel } from "./agent/testing/recorded-model.js";
 export { scriptedModel } from "./models/scripted.js";

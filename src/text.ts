@@ -61,3 +61,7 @@ export function inert(text: string): string {
       (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
     );
 }
+
+export function paragraphs(...parts: (string | false | null | undefined)[]): string {
+  return parts.filter(Boolean).join("\n\n");
+}

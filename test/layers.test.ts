@@ -3,25 +3,17 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
 
+const SURFACES = ["src/cli", "src/server", "src/inspector", "src/mcp", "src/acp", "src/fleet"];
+const WORLD = ["src/models", "src/tools", "src/workspace", "src/skills", "src/harnesses"];
 /** A layer may import itself, its neighbours in the same row, and earlier rows. */
 const LAYERS = [
   ["src"],
-  ["src/events"],
-  ["machines"],
-  ["src/state"],
   ["src/store"],
-  ["src/models", "src/tools", "src/workspace", "src/skills", "src/harnesses"],
+  ["src/kernel"],
+  WORLD,
+  ["src/agent", "machines"],
   ["src/engine"],
-  [
-    "src/cli",
-    "src/server",
-    "src/inspector",
-    "src/mcp",
-    "src/acp",
-    "src/fleet",
-    "src/index.ts",
-    "src/testing.ts",
-  ],
+  [...SURFACES, "src/index.ts", "src/testing.ts"],
 ];
 
 const root = join(import.meta.dirname, "..");
@@ -54,6 +46,30 @@ test("imports point up the layers, never down", () => {
   ).toEqual([]);
 });
 
+test("a surface reaches the agent, the kernel and the store only through the engine's front door", () => {
+  const fromSurfaces = imports.filter(({ file }) => SURFACES.some((folder) => file.startsWith(`${folder}/`)));
+  const inner = fromSurfaces.filter(({ target }) => /^src\/(engine|agent|kernel|store)\//.test(target));
+  expect(new Set(inner.map(({ target }) => target))).toEqual(
+    new Set(["src/engine/index.ts", "src/engine/browser.ts"]),
+  );
+});
+
+test("no import cycle has more than 5 files, type imports included", () => {
+  const own = imports.filter(({ isOwn }) => isOwn);
+  const reach = (file) => {
+    const found = new Set([file]);
+    for (const from of found) for (const { target } of edges.get(from) ?? []) found.add(target);
+    return found;
+  };
+  const edges = new Map(files.map((file) => [file, own.filter((one) => one.file === file)]));
+  const reaches = new Map(files.map((file) => [file, reach(file)]));
+  const cycles = files.map((file) =>
+    files.filter((other) => reaches.get(file).has(other) && reaches.get(other).has(file)),
+  );
+  expect(cycles.some((cycle) => cycle.length > 1)).toBe(true);
+  expect(cycles.filter((cycle) => cycle.length > 5)).toEqual([]);
+});
+
 test("the machines import only xstate and types", () => {
   const stray = imports.filter(
     ({ file, target, isType }) =>
@@ -62,8 +78,12 @@ test("the machines import only xstate and types", () => {
   expect(shown(stray)).toEqual([]);
 });
 
+const PURE =
+  /^machines\/|^src\/kernel\/(events|fold|replay)\.ts|^src\/agent\/(charts\/|(.*[/-])?(events|view|state|checkpoint|request)\.ts)/;
+
 test("the machines, the events and the fold use no I/O, clock or chance", () => {
-  const pure = files.filter((file) => /^(machines|src\/events|src\/state)\//.test(file));
+  const pure = files.filter((file) => PURE.test(file));
+  expect(pure.length).toBeGreaterThan(25);
   expect(
     shown(imports.filter(({ file, target }) => pure.includes(file) && /^node:(?!crypto|util)/.test(target))),
   ).toEqual([]);

@@ -1,7 +1,7 @@
 import { fileURLToPath } from "node:url";
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import { RefoldError } from "../errors.js";
-import type { Image } from "../events/agents.js";
+import type { Image } from "../models/protocol.js";
 
 function placeOf(uri: string): string {
   try {

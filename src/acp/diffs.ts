@@ -1,9 +1,8 @@
 import { relative, resolve } from "node:path";
 import type { Diff, ToolCallContent } from "@agentclientprotocol/sdk";
-import { textAt } from "../engine/time-travel/files-at.js";
+import type { RunEvent, Store } from "../engine/index.js";
+import { textAt } from "../engine/index.js";
 import { codeOf } from "../errors.js";
-import type { RunEvent } from "../events/index.js";
-import type { Store } from "../store/store.js";
 import { isRecord, parseJson } from "../text.js";
 import { realPath } from "../workspace/paths.js";
 

@@ -1,7 +1,6 @@
 import type { PermissionOption, RequestPermissionRequest } from "@agentclientprotocol/sdk";
-import type { Engine } from "../engine/engine.js";
+import type { Engine, Wait } from "../engine/index.js";
 import { codeOf } from "../errors.js";
-import type { Wait } from "../state/waiting.js";
 import { describeCall, idInSession } from "./updates.js";
 
 export const BY = "acp";

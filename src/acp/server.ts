@@ -2,12 +2,8 @@ import { randomUUID } from "node:crypto";
 import { statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import * as acp from "@agentclientprotocol/sdk";
-import type { Engine } from "../engine/engine.js";
-import type { StartOptions } from "../engine/options.js";
-import { earlierConversation } from "../engine/prompts/agents.js";
-import type { Runtime } from "../engine/runtime.js";
-import type { SessionInfo } from "../engine/sessions/info.js";
-import { changeSession } from "../engine/sessions/session.js";
+import type { Engine, Runtime, SessionInfo, StartOptions } from "../engine/index.js";
+import { changeSession, earlierConversation, listenToText } from "../engine/index.js";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import { packageVersion } from "../package.js";
 import { type Expanded, literalServer } from "../tools/mcp/config.js";
@@ -55,11 +51,7 @@ function answering<Context, Response>(
 export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.AgentApp {
   const workspaces = new Map<string, string>();
   const turns = new Map<string, Turn>();
-  const { onText } = runtime;
-  runtime.onText = (delta, run): void => {
-    turns.get(run)?.text(delta);
-    onText?.(delta, run);
-  };
+  listenToText(runtime, (delta, run) => turns.get(run)?.text(delta));
 
   async function open(key: string, { cwd, mcpServers = [] }: Opening): Promise<void> {
     if (!isAbsolute(cwd) || !statSync(cwd, { throwIfNoEntry: false })?.isDirectory())

@@ -1,12 +1,15 @@
 import { isAbsolute } from "node:path";
 import type { ListSessionsRequest, ListSessionsResponse, SessionInfo } from "@agentclientprotocol/sdk";
-import { listSessions } from "../engine/sessions/resolve.js";
-import { SESSION_PREFIX, type Session } from "../engine/sessions/session.js";
+import type { EventData, Store } from "../engine/index.js";
+import {
+  decode,
+  listSessions,
+  readEvent,
+  readLatest,
+  SESSION_PREFIX,
+  type Session,
+} from "../engine/index.js";
 import { RefoldError } from "../errors.js";
-import type { EventData } from "../events/index.js";
-import { decode } from "../events/stored.js";
-import { readEvent, readLatest } from "../store/events.js";
-import type { Store } from "../store/store.js";
 import { oneLine } from "../text.js";
 import { realPath } from "../workspace/paths.js";
 

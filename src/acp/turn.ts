@@ -1,16 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentContext, SessionUpdate, StopReason } from "@agentclientprotocol/sdk";
 import { unlessAborted } from "../clock.js";
-import { waitersOf } from "../engine/agents/family.js";
-import type { Engine } from "../engine/engine.js";
-import { newRunId } from "../engine/input.js";
-import type { StartOptions } from "../engine/options.js";
-import type { Run } from "../engine/run.js";
+import type { Engine, Run, RunEvent, RunResult, StartOptions, Store } from "../engine/index.js";
+import { isDecision, newRunId, waitersOf } from "../engine/index.js";
 import { codeOf, RefoldError } from "../errors.js";
-import type { RunEvent } from "../events/index.js";
-import type { RunResult } from "../state/result.js";
-import { isDecision } from "../state/waiting.js";
-import type { Store } from "../store/store.js";
 import { Diffs } from "./diffs.js";
 import { BY, passOn, requestFor, type Waiter } from "./questions.js";
 import { said, updatesOf } from "./updates.js";

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import type { SessionUpdate, ToolCall, ToolCallContent, ToolKind } from "@agentclientprotocol/sdk";
-import type { RunEvent } from "../events/index.js";
-import { answerOf } from "../state/answer.js";
-import { ATTEMPT } from "../state/views/calls.js";
+import type { RunEvent } from "../engine/index.js";
+import { ATTEMPT } from "../engine/index.js";
+import { answerOf } from "../models/answer.js";
 import { oneLine } from "../text.js";
 import { askedDiffs } from "./diffs.js";
 

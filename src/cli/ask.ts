@@ -1,8 +1,6 @@
 import { isCancel, log, select, text } from "@clack/prompts";
-import type { Engine } from "../engine/engine.js";
-import type { Run } from "../engine/run.js";
-import type { Wait } from "../state/waiting.js";
-import { STEPS } from "../state/waiting.js";
+import type { Engine, Run, Wait } from "../engine/index.js";
+import { STEPS } from "../engine/index.js";
 import { inert } from "../text.js";
 import { describeQuestion } from "./report.js";
 

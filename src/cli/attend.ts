@@ -1,12 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ancestorsOf, waitersOf } from "../engine/agents/family.js";
-import { loadRun } from "../engine/load.js";
-import type { Run } from "../engine/run.js";
-import type { Runtime } from "../engine/runtime.js";
+import type { Run, RunEvent, RunResult, Runtime } from "../engine/index.js";
+import { ancestorsOf, isDecision, listenToText, loadRun, waitersOf } from "../engine/index.js";
 import { codeOf, messageOf } from "../errors.js";
-import type { RunEvent } from "../events/index.js";
-import type { RunResult } from "../state/result.js";
-import { isDecision } from "../state/waiting.js";
 import { inert } from "../text.js";
 import type { Connection } from "./connect.js";
 import { EXIT, EXIT_OF_STATUS } from "./exit.js";
@@ -32,7 +27,7 @@ export function untilSignal({ runtime }: Pick<Connection, "runtime">): Promise<u
         process.on(signal, () => {
           if (stopping) process.exit(EXIT.interrupted);
           stopping = true;
-          runtime.drivers.close(why).then(() => resolve(undefined));
+          runtime.kernel.close(why).then(() => resolve(undefined));
         });
       }
     });
@@ -78,11 +73,9 @@ export async function watching<T>(
     else progress.aside(event);
   };
   const unsubscribe = engine.subscribe(show);
-  const { onText } = runtime;
-  runtime.onText = (delta, runId): void => {
+  const stopStreaming = listenToText(runtime, (delta, runId) => {
     if (runId === shownId) progress.text(delta);
-    onText?.(delta, runId);
-  };
+  });
   const signalled = untilSignal(connection);
   try {
     let run = await begin();
@@ -105,7 +98,7 @@ export async function watching<T>(
     }
   } finally {
     unsubscribe();
-    runtime.onText = onText;
+    stopStreaming();
   }
 }
 
@@ -114,7 +107,7 @@ async function seeOut(connection: Connection, run: Run, outcome: RunResult): Pro
   const signalled = untilSignal(connection);
   if (outcome.analysis?.status === "running")
     note("Analysing the run. Ctrl-C leaves that for a resume, and --no-analyze skips it.", "dim");
-  await Promise.race([run.result().then(() => connection.runtime.drivers.idle()), signalled]).catch((error) =>
+  await Promise.race([run.result().then(() => connection.runtime.kernel.idle()), signalled]).catch((error) =>
     note(`Warning: ${messageOf(error)}`, "yellow"),
   );
   const result = await run.show();

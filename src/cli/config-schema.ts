@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Inspect } from "../engine/observers/inspection.js";
-import { type EngineOptions, engineOptions } from "../engine/options.js";
+import type { Inspect } from "../engine/index.js";
+import { type EngineOptions, engineOptions } from "../engine/index.js";
 import { isRecord } from "../text.js";
 import type { ToolDefinition } from "../tools/define.js";
 

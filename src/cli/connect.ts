@@ -1,13 +1,17 @@
 import { existsSync } from "node:fs";
-import { resolveId } from "../engine/catalogue.js";
-import { type Engine, engineOf } from "../engine/engine.js";
-import type { EngineOptions } from "../engine/options.js";
-import { defaultStore, projectRoot } from "../engine/project.js";
-import { orphanedStores } from "../engine/projects/find.js";
-import { createRuntime, type Runtime } from "../engine/runtime.js";
+import type { EngineOptions, Internals, Runtime } from "../engine/index.js";
+import {
+  createRuntime,
+  defaultStore,
+  type Engine,
+  engineOf,
+  openStore,
+  orphanedStores,
+  projectRoot,
+  resolveId,
+  withoutPasswords,
+} from "../engine/index.js";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
-import { withoutPasswords } from "../store/postgres/url.js";
-import { openStore } from "../store/store.js";
 import { shellQuote } from "../text.js";
 import { type Config, loadConfig, loadTools } from "./config.js";
 import type { GlobalFlags } from "./flags.js";
@@ -33,6 +37,7 @@ export interface Needs {
   /** It creates the store, as one that drives does. Any other waits for its first write. */
   creates?: boolean;
   options?: EngineOptions;
+  internals?: Pick<Internals, "caller" | "role" | "secrets" | "defaults">;
   /** Where the command has loaded it already. A config that is code must run only once. */
   config?: Config;
 }
@@ -96,11 +101,17 @@ export async function withEngine<T>(
   const guarded = [file, toolsModule].filter((path) => path !== undefined);
   const reading = !needs.drives && !needs.creates;
   const store = await openStore(options.store ?? (await projectStore(reading)), { reading });
-  const runtime = await createRuntime({ ...options, model }, { store, guarded });
-  if (typeof options.model === "string" && model !== options.model) runtime.defaults.model = options.model;
-  const engine = engineOf(runtime);
+  const named = typeof options.model === "string" && { model: options.model };
+  const defaults: Internals["defaults"] = (given, agents) => ({
+    ...(needs.internals?.defaults?.(given, agents) ?? given),
+    ...named,
+  });
   const stately = flags.inspect ? await (await import("./stately.js")).openStately() : undefined;
-  runtime.inspect = stately?.inspect ?? runtime.inspect;
+  const runtime = await createRuntime(
+    { ...options, model, inspect: stately?.inspect ?? options.inspect },
+    { ...needs.internals, store, guarded, defaults },
+  );
+  const engine = engineOf(runtime);
   try {
     return await use({
       engine,

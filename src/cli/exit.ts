@@ -1,4 +1,4 @@
-import type { RunStatus } from "../state/result.js";
+import type { RunStatus } from "../engine/index.js";
 
 export const EXIT = {
   success: 0,

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { RefoldError } from "../errors.js";
-import type { Image } from "../events/agents.js";
 import { LIMITS } from "../limits.js";
+import type { Image } from "../models/protocol.js";
 import { decodeText, isRecord } from "../text.js";
 import { readJsonFile } from "./json-file.js";
 

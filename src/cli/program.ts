@@ -1,7 +1,7 @@
 import { Command, CommanderError } from "commander";
+import { withoutPasswords } from "../engine/index.js";
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import { packageVersion } from "../package.js";
-import { withoutPasswords } from "../store/postgres/url.js";
 import { addAcpCommands } from "./commands/acp.js";
 import { addDoctorCommands } from "./commands/doctor.js";
 import { addFileCommands } from "./commands/files.js";

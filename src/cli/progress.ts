@@ -1,9 +1,7 @@
-import type { RunEvent } from "../events/index.js";
-import type { ToolCall } from "../events/model.js";
-import { answerOf } from "../state/answer.js";
-import { describeCall, describeEvent } from "../state/describe.js";
-import type { RunState } from "../state/fold.js";
-import { describeCleanup } from "../state/views/files.js";
+import type { RunEvent, RunState } from "../engine/index.js";
+import { describeCall, describeCleanup, describeEvent } from "../engine/index.js";
+import { answerOf } from "../models/answer.js";
+import type { ToolCall } from "../models/protocol.js";
 import { duration, inert, oneLine } from "../text.js";
 import type { Connection } from "./connect.js";
 import { note, paint } from "./terminal.js";
@@ -52,7 +50,7 @@ export class Progress {
     if (
       type !== "approval.requested" ||
       data.kind !== "permission" ||
-      !this.connection.runtime.drivers.shiftOf(stream)
+      !this.connection.runtime.kernel.activeRun(stream)
     )
       return;
     this.#line(

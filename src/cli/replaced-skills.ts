@@ -1,10 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { diffOf, textOf } from "../engine/learning/catalogue.js";
-import { readLedger } from "../engine/learning/library.js";
-import { loadRun } from "../engine/load.js";
+import type { RunResult } from "../engine/index.js";
+import { diffOf, loadRun, readLedger, textOf } from "../engine/index.js";
 import { isLive } from "../skills/current.js";
 import { keyOf } from "../skills/ledger.js";
-import type { RunResult } from "../state/result.js";
 import type { Connection } from "./connect.js";
 import { defaultSkillFolders } from "./folders.js";
 

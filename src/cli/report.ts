@@ -1,5 +1,4 @@
-import type { RunResult } from "../state/result.js";
-import type { Wait } from "../state/waiting.js";
+import type { RunResult, Wait } from "../engine/index.js";
 import { clip, duration, oneLine, plural } from "../text.js";
 import { table } from "./terminal.js";
 

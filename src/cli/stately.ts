@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { createInspector } from "@statelyai/inspect";
 import type { InspectionEvent } from "xstate";
-import type { Inspect } from "../engine/observers/inspection.js";
+import type { Inspect } from "../engine/index.js";
 import { type RelayOptions, startRelay } from "./relay/relay.js";
 import { note } from "./terminal.js";
 

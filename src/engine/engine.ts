@@ -1,36 +1,37 @@
-import { unlessAborted } from "../clock.js";
-import type { RunEvent } from "../events/index.js";
-import type { ModelObject } from "../models/objects.js";
-import type { RunResult, RunSummary } from "../state/result.js";
-import { sql } from "../store/backend.js";
-import { idsWithWork } from "../store/runs.js";
-import type { SpawnResult } from "./agents/spawn.js";
-import { type SpawnOptions, spawn } from "./agents/spawning.js";
-import { expectRun, type ListOptions, listRuns, replayRun } from "./catalogue.js";
+import { expectRun, type ListOptions, listRuns } from "../agent/catalogue.js";
+import type { RunEvent } from "../agent/events.js";
+import { decode } from "../agent/events.js";
 import {
   type AnswerOptions,
   type ApproveOptions,
   answer,
   approve,
   cancel,
-  type Decision,
   type DenyOptions,
   deny,
   resumeRun,
-  resumeUnattended,
   steer,
   switchModel,
-} from "./control.js";
-import { deleteRun } from "./delete.js";
-import type { EngineOptions, ResumeOptions, StartOptions } from "./options.js";
-import { type Run, runHandle } from "./run.js";
-import { createRuntime, type Runtime } from "./runtime.js";
-import { compactSession, resetSession } from "./sessions/conversation.js";
-import { infoOf, type SessionInfo } from "./sessions/info.js";
-import { expectSession, listSessions } from "./sessions/resolve.js";
-import { type Started, startRun } from "./start.js";
-import { subscribe } from "./subscribe.js";
-import { type ForkOptions, forkRun } from "./time-travel/fork.js";
+} from "../agent/lifecycle/control.js";
+import { deleteRun } from "../agent/lifecycle/delete.js";
+import { type ForkOptions, forkRun } from "../agent/lifecycle/fork.js";
+import { startRun } from "../agent/lifecycle/start.js";
+import type { EngineOptions, ResumeOptions, StartOptions } from "../agent/options.js";
+import { replayRun } from "../agent/replay.js";
+import type { Decision, Started } from "../agent/requests.js";
+import type { RunResult, RunSummary } from "../agent/result.js";
+import { type Run, runHandle } from "../agent/run.js";
+import type { Runtime } from "../agent/runtime.js";
+import { compactSession, resetSession } from "../agent/sessions/conversation.js";
+import { infoOf, type SessionInfo } from "../agent/sessions/info.js";
+import { expectSession, listSessions } from "../agent/sessions/resolve.js";
+import { type SpawnOptions, spawn } from "../agent/subagents/from-outside.js";
+import type { SpawnResult } from "../agent/subagents/spawn.js";
+import { unlessAborted } from "../clock.js";
+import { dueRuns } from "../kernel/scheduler.js";
+import type { ModelObject } from "../models/objects.js";
+import { sql } from "../store/backend.js";
+import { createRuntime } from "./wiring.js";
 
 /** Starts and controls the runs of one store. Whatever a method reports as done is durable. */
 export interface Engine {
@@ -93,24 +94,24 @@ export async function openEngine(options: EngineOptions = {}): Promise<Engine> {
 }
 
 export function engineOf(runtime: Runtime): Engine {
-  const { store, drivers, clock } = runtime;
-  const handle = <Output>({ id, shift }: Started): Run<Output> => runHandle(runtime, id, shift);
+  const { store, kernel } = runtime;
+  const handle = <Output>({ id, active }: Started): Run<Output> => runHandle(runtime, id, active);
   let closing: Promise<void> | undefined;
   return {
     start: async (options) => handle(await startRun(runtime, options ?? {})),
-    get: async (id) => handle({ id: (await expectRun(store, id)).id, shift: drivers.shiftOf(id) }),
+    get: async (id) => handle({ id: (await expectRun(store, id)).id, active: kernel.activeRun(id) }),
     list: (options = {}) => listRuns(store, options),
-    subscribe: (listener) => subscribe(store, listener),
+    subscribe: (listener) => store.subscribe((stored) => listener(decode(stored))),
     resume: async (id, options = {}) => handle(await resumeRun(runtime, id, options)),
     async resumeAll() {
       const runs: Run[] = [];
-      for (const id of await idsWithWork(store, clock.now())) {
+      for (const id of await dueRuns(kernel)) {
         if (await store.backend.isHeld(id)) continue;
-        const resuming = resumeUnattended(runtime, id);
-        const done = resuming.then((shift) => shift?.done);
+        const resuming = kernel.tryDrive(id);
+        const done = resuming.then((active) => active?.done);
         done.catch(() => {});
         await resuming.catch(() => {});
-        runs.push(handle({ id, shift: { done } }));
+        runs.push(handle({ id, active: { done } }));
       }
       return runs;
     },
@@ -131,7 +132,7 @@ export function engineOf(runtime: Runtime): Engine {
     },
     delete: (id) => deleteRun(runtime, id),
     close() {
-      closing ??= drivers.close().then(async () => {
+      closing ??= kernel.close().then(async () => {
         const disposing = [...runtime.harnesses.values()].map(async (harness) => harness.dispose?.());
         // A harness may be the user's code, which must not keep the store open.
         const disposed = unlessAborted(Promise.allSettled(disposing), AbortSignal.abort(), DISPOSE_MS);

@@ -1,6 +1,6 @@
 import { unlessAborted } from "../clock.js";
-import type { Runtime } from "../engine/runtime.js";
-import { sql } from "../store/backend.js";
+import type { Runtime } from "../engine/index.js";
+import { sql } from "../engine/index.js";
 
 const ANSWER_MS = 2000;
 

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
-import type { Runtime } from "../engine/runtime.js";
+import type { Runtime } from "../engine/index.js";
+import { withoutPasswords } from "../engine/index.js";
 import { codeOf, messageOf } from "../errors.js";
-import { withoutPasswords } from "../store/postgres/url.js";
 
 export type Log = (
   level: "info" | "warn" | "error",

@@ -1,17 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { tidyWorkspaces } from "../engine/relocate.js";
-import type { Runtime } from "../engine/runtime.js";
+import type { Kernel, PostgresBackend, RunQueue, Runtime } from "../engine/index.js";
+import { readRun, schedule, tidyWorkspaces, whyParked } from "../engine/index.js";
 import { codeOf } from "../errors.js";
-import { whyParked } from "../state/waiting.js";
-import type { PostgresBackend } from "../store/postgres/index.js";
-import type { RunQueue } from "../store/postgres/queue.js";
-import { idsWithWork, readRun } from "../store/runs.js";
 import { errorField, type Log } from "./log.js";
 
 const SWEEP_MS = 1000;
 const TIDY_MS = 30_000;
-/** However long the backlog, a chore takes at most one part in this many of the time. */
-const CHORE_SHARE = 10;
 const SWEEPER = "$sweeper";
 
 /** How long a job is put off at first and at most. Whoever makes way for a run brings its job forward. */
@@ -27,12 +21,10 @@ export interface Worker {
   drain(seconds: number): Promise<void>;
 }
 
-/** Drives the runs that the queue hands out, until it is drained. */
+/** Drives the runs that the queue hands out, until it is drained. The engine must have the role `worker`. */
 export async function startWorker(runtime: Runtime, concurrency: number, log: Log): Promise<Worker> {
   const backend = runtime.store.backend as PostgresBackend;
-  const { drivers } = runtime;
-  runtime.dispatch = backend.fleet.enqueue;
-  runtime.waitsInLine = false;
+  const { kernel } = runtime;
   const complain = quietly(log);
   const queue = await backend.queue();
   const consumer = await queue.consume(
@@ -47,17 +39,20 @@ export async function startWorker(runtime: Runtime, concurrency: number, log: Lo
   );
 
   const stopping = new AbortController();
-  const every = async (ms: number, failure: string, chore: () => Promise<void>): Promise<void> => {
+  const wake = (ids: string[]): Promise<void> => sweep(kernel, queue, ids, log);
+  void schedule(
+    kernel,
+    { pollMs: SWEEP_MS, wake, onError: (error) => complain("sweep failed", error) },
+    stopping.signal,
+  );
+  void (async () => {
     while (!stopping.signal.aborted) {
-      const began = performance.now();
-      await chore().catch((error) => stopping.signal.aborted || complain(failure, error));
-      // A chore that sat out an outage was not slow, and is needed soon.
-      const pauseMs = Math.min(Math.max(ms, (performance.now() - began) * CHORE_SHARE), ms * 5);
-      await sleep(pauseMs, undefined, { signal: stopping.signal }).catch(() => {});
+      await tidyWorkspaces(runtime, backend.fleet).catch(
+        (error) => stopping.signal.aborted || complain("tidying failed", error),
+      );
+      await sleep(TIDY_MS, undefined, { signal: stopping.signal }).catch(() => {});
     }
-  };
-  void every(SWEEP_MS, "sweep failed", () => sweep(runtime, queue, log));
-  void every(TIDY_MS, "tidying failed", () => tidyWorkspaces(runtime, backend.fleet));
+  })();
   backend.fleet.onLapse(({ name, regained }) => log("warn", "hold lapsed", { hold: name, regained }));
 
   return {
@@ -66,14 +61,14 @@ export async function startWorker(runtime: Runtime, concurrency: number, log: Lo
       // A move costs a rebuilt workspace, so short runs get the time to end here.
       const handOver = (): void => {
         log("info", "handing over");
-        drivers.windDown();
+        kernel.windDown();
       };
       const timers = [
         setTimeout(handOver, seconds * 500),
-        setTimeout(() => void drivers.close("lost"), seconds * 1000),
+        setTimeout(() => void kernel.close("lost"), seconds * 1000),
       ];
       await consumer.close();
-      await drivers.close("lost");
+      await kernel.close("lost");
       for (const timer of timers) clearTimeout(timer);
     },
   };
@@ -81,19 +76,14 @@ export async function startWorker(runtime: Runtime, concurrency: number, log: Lo
 
 /** Says why the job should be tried again, if it should. */
 async function work(runtime: Runtime, id: string, log: Log): Promise<keyof typeof PUT_OFF_MS | undefined> {
-  const { store, clock, drivers } = runtime;
+  const { store, kernel } = runtime;
   const began = performance.now();
   try {
     const before = await readRun(store, id);
     if (!before) return undefined;
-    // A job can be a leftover, so it ends no wait but a timer that is due.
-    const isDue = before.waitingFor.some(({ until }) => until !== undefined && until <= clock.now());
-    const request = isDue
-      ? ({ kind: "resume", by: "worker", changes: {}, unattended: true } as const)
-      : undefined;
-    const shift = await drivers.take(id, { request, work: "all", here: true });
-    if (!shift) return "held";
-    if (await shift.done) return "blocked";
+    const active = await kernel.tryDrive(id, undefined, { isJob: true });
+    if (!active) return "held";
+    if (await active.done) return "blocked";
     const after = await readRun(store, id);
     if (JSON.stringify(after) !== JSON.stringify(before))
       log("info", "run driven", {
@@ -117,12 +107,11 @@ async function work(runtime: Runtime, id: string, log: Log): Promise<keyof typeo
   }
 }
 
-/** Finds work that has no job: after a crash between an append and its enqueue, an import, or a timer. */
-async function sweep({ store, clock }: Runtime, queue: RunQueue, log: Log): Promise<void> {
-  const release = await store.backend.tryHold(SWEEPER);
+/** Gives a job to due runs that have none: after a crash between an append and its enqueue, an import, or a timer. */
+async function sweep({ store }: Kernel, queue: RunQueue, ids: string[], log: Log): Promise<void> {
+  const release = ids.length > 0 && (await store.backend.tryHold(SWEEPER));
   if (!release) return;
   try {
-    const ids = await idsWithWork(store, clock.now());
     const found = await queue.fillIn(ids, async (id) => !(await store.backend.isHeld(id)));
     if (found.length > 0) log("info", "runs swept up", { runs: found.slice(0, 20), count: found.length });
   } finally {

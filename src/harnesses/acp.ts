@@ -3,7 +3,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import * as acp from "@agentclientprotocol/sdk";
 import { unlessAborted } from "../clock.js";
 import { messageOf } from "../errors.js";
-import type { Tokens } from "../events/shapes.js";
+import type { Tokens } from "../models/protocol.js";
 import { packageVersion } from "../package.js";
 import { AcpTurn } from "./acp-turn.js";
 import type { ProgramConfig } from "./config.js";

@@ -1,4 +1,4 @@
-import type { Tokens } from "../events/shapes.js";
+import type { Tokens } from "../models/protocol.js";
 import { isRecord, parseJson } from "../text.js";
 import type { CliConfig } from "./config.js";
 import type { Attempt } from "./harness.js";

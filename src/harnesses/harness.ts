@@ -1,6 +1,4 @@
-import type { Image, Said } from "../events/agents.js";
-import type { FailureKind } from "../events/model.js";
-import type { Tokens } from "../events/shapes.js";
+import type { FailureKind, Image, Said, Tokens } from "../models/protocol.js";
 
 /** One go at a task, for an agent that has a loop of its own. */
 export interface Attempt {

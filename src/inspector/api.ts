@@ -1,5 +1,5 @@
 import { createParser } from "eventsource-parser";
-import type { RunEvent } from "../events/index.js";
+import type { RunEvent } from "../engine/browser.js";
 
 /** A failure as the server told it. `offline` is the page's own code, for a server that does not answer. */
 export class ApiError extends Error {

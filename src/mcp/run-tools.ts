@@ -1,11 +1,8 @@
 import type { CallToolResult, McpServer, ServerContext } from "@modelcontextprotocol/server";
 import { z } from "zod";
 import { nextMoves } from "../cli/report.js";
-import { isBusy } from "../engine/admission.js";
-import { waitersOf } from "../engine/agents/family.js";
-import type { Run } from "../engine/run.js";
-import { describeEvent } from "../state/describe.js";
-import type { RunResult, RunStatus } from "../state/result.js";
+import type { Run, RunResult, RunStatus } from "../engine/index.js";
+import { describeEvent, isBusy, waitersOf } from "../engine/index.js";
 import { refusal, reply, type Site } from "./site.js";
 
 /** Clients give up after about a minute. */

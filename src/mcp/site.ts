@@ -1,7 +1,5 @@
 import type { CallToolResult } from "@modelcontextprotocol/server";
-import type { Engine } from "../engine/engine.js";
-import type { StartOptions } from "../engine/options.js";
-import type { Runtime } from "../engine/runtime.js";
+import type { Engine, Runtime, StartOptions } from "../engine/index.js";
 import { RefoldError } from "../errors.js";
 
 /** What the tools of `refold mcp` work with. */

@@ -1,10 +1,6 @@
 import type { CallToolResult, McpServer } from "@modelcontextprotocol/server";
 import { z } from "zod";
-import { summarize } from "../engine/learning/catalogue.js";
-import { openLibrary } from "../engine/learning/library.js";
-import { proposeFix } from "../engine/learning/propose.js";
-import { rankSkills } from "../engine/learning/search.js";
-import { settingsFor } from "../engine/settings.js";
+import { openLibrary, proposeFix, rankSkills, settingsFor, summarize } from "../engine/index.js";
 import { refusal, reply, type Site } from "./site.js";
 
 const searchInput = z.strictObject({

@@ -1,8 +1,7 @@
-import type { Adaptation, FailureKind } from "../events/model.js";
-import type { ModelRequest } from "../state/request.js";
 import type { Habits } from "./endpoints.js";
 import { countImages } from "./images.js";
 import type { ModelFailure } from "./model.js";
+import type { Adaptation, FailureKind, ModelRequest } from "./protocol.js";
 
 export interface Remedy {
   settings: Adaptation;

@@ -1,10 +1,10 @@
-import type { Tokens } from "../events/shapes.js";
 import { addFragment, type PartialCall } from "./call-fragments.js";
 import { chunk, type Delta, merge, usageOf } from "./chunk.js";
 import { classifyResponse } from "./classify.js";
 import type { Progress } from "./deadlines.js";
 import { checkFinish, checkSize } from "./finish.js";
 import type { ModelReply } from "./model.js";
+import type { Tokens } from "./protocol.js";
 import type { ReasoningForm } from "./wire.js";
 
 /** The parts of a reasoning detail that arrive in pieces. */

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Tokens } from "../events/shapes.js";
 import { isRecord } from "../text.js";
+import type { Tokens } from "./protocol.js";
 import { tokensOf } from "./usage.js";
 
 /** Any field may be missing, null or of a type that nobody expected. */

@@ -1,7 +1,7 @@
 import { codeOf, messageOf, RefoldError, tryRead } from "../errors.js";
-import type { FailureKind } from "../events/model.js";
 import { isRecord, oneLine, parseJson } from "../text.js";
 import { ModelFailure } from "./model.js";
+import type { FailureKind } from "./protocol.js";
 
 const OVERFLOW = new RegExp(
   [

@@ -1,12 +1,12 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import type { FailureKind } from "../events/model.js";
-import { sha256 } from "../events/stored.js";
+import { sha256 } from "../store/chain.js";
 import { rootCause } from "./classify.js";
 import { clientFor } from "./http.js";
 import { ModelFailure } from "./model.js";
 import type { HttpTarget } from "./openai.js";
+import type { FailureKind } from "./protocol.js";
 
 const TEXTS_AT_ONCE = 64;
 const MAY_BE_TOO_MANY: FailureKind[] = ["format", "overflow", "server"];

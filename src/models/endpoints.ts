@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { modelApi } from "../events/model.js";
-import { httpUrl } from "../events/settings.js";
+import { httpUrl } from "../shapes.js";
+import { modelApi } from "./protocol.js";
 
 const seconds = z.number().positive();
 

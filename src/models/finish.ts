@@ -1,8 +1,7 @@
-import type { FailureKind } from "../events/model.js";
-import type { Tokens } from "../events/shapes.js";
 import { LIMITS } from "../limits.js";
 import { classifyResponse } from "./classify.js";
 import { ModelFailure } from "./model.js";
+import type { FailureKind, Tokens } from "./protocol.js";
 
 const MAX_CALLS = 1000;
 

@@ -1,6 +1,5 @@
-import type { ModelRequest } from "../state/request.js";
-import type { Message } from "../state/views/transcript.js";
 import { plural } from "../text.js";
+import type { Message, ModelRequest } from "./protocol.js";
 
 export function countImages(messages: Message[], role: "user" | "tool"): number {
   return messages.reduce(

@@ -1,6 +1,4 @@
-import type { FailureKind } from "../events/model.js";
-import type { Tokens } from "../events/shapes.js";
-import type { ModelRequest } from "../state/request.js";
+import type { FailureKind, ModelRequest, Tokens } from "./protocol.js";
 
 /** One turn of a model. Every field is optional. */
 export interface ModelReply {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { ObjectRef, ObjectRefs } from "../events/settings.js";
 import type { AiSdkModel } from "./ai-sdk/language-model.js";
 import type { Model } from "./model.js";
+import type { ObjectRef, ObjectRefs } from "./protocol.js";
 
 export type ModelObject = Model | AiSdkModel;
 /** Objects by the name that the run knows them by. */

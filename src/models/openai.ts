@@ -1,9 +1,9 @@
-import type { ModelRequest } from "../state/request.js";
 import { Assembly } from "./assemble.js";
 import { rootCause } from "./classify.js";
 import { Deadlines } from "./deadlines.js";
 import { clientFor, type Server, unreachable, withoutSecrets } from "./http.js";
 import { type ModelCall, ModelFailure, type ModelReply } from "./model.js";
+import type { ModelRequest } from "./protocol.js";
 import { ResponseAssembly } from "./responses/assemble.js";
 import { responsesRequest } from "./responses/request.js";
 import { readChunks } from "./sse.js";

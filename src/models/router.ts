@@ -1,8 +1,4 @@
 import { RefoldError } from "../errors.js";
-import type { Adaptation, Route } from "../events/model.js";
-import type { Settings } from "../events/settings.js";
-import type { ModelRequest } from "../state/request.js";
-import type { TurnView } from "../state/views/turn.js";
 import { type Remedy, remedyFor } from "./adapt.js";
 import { classifyError } from "./classify.js";
 import { type EndpointSettings, habitsOf, type Provider, VARIABLE, variablesOf } from "./endpoints.js";
@@ -10,6 +6,7 @@ import { withinImageLimit } from "./images.js";
 import { type ModelCall, ModelFailure, type ModelReply } from "./model.js";
 import { ModelObjects, type NamedObjects } from "./objects.js";
 import type { HttpTarget } from "./openai.js";
+import type { Adaptation, ModelRequest, ObjectRefs, Route } from "./protocol.js";
 import { needsChat } from "./responses/params.js";
 
 export interface RouterOptions {
@@ -23,9 +20,18 @@ export interface RouterOptions {
 }
 
 /** The settings of a run that bear on where its models are. */
-export type Routing = Pick<Settings, "endpoint" | "modelObjects" | "streamParams">;
-/** What a run has learnt of its servers. */
-export type Learnt = Pick<TurnView, "adapted" | "servedBy">;
+export interface Routing {
+  endpoint?: { url: string; pinned: boolean };
+  modelObjects?: ObjectRefs;
+  streamParams?: Record<string, unknown>;
+}
+
+/** What a run has learnt of its servers, by model. */
+export interface Learnt {
+  adapted: Record<string, Adaptation>;
+  /** The default server's URL when the model last replied. */
+  servedBy: Record<string, string>;
+}
 
 export const DEFAULT_KEY = "OPENAI_API_KEY";
 const NOTHING_LEARNT: Learnt = { adapted: {}, servedBy: {} };
@@ -140,21 +146,19 @@ export class Router {
     return remedyFor(failure, this.fitted(route, settings, request, learnt), habits);
   }
 
-  /** `ask` for a call that no machine follows, which therefore adapts to refusals by itself. */
+  /** `ask` for the probe of `doctor`, which has no machine to adapt it to a refusal. */
   async askAdapting(
     route: Route,
     settings: Routing,
     request: ModelRequest,
-    call: ModelCall & { onRemedy?(remedy: Remedy): void },
+    call: ModelCall,
     learnt = NOTHING_LEARNT,
   ): Promise<ModelReply> {
-    const { onRemedy, ...plain } = call;
     try {
-      return await this.ask(route, settings, request, plain, learnt);
+      return await this.ask(route, settings, request, call, learnt);
     } catch (error) {
       const remedy = this.remedy(route, settings, request, classifyError(error, Date.now()), learnt);
       if (!remedy) throw error;
-      onRemedy?.(remedy);
       const adapted = { [route.model]: { ...learnt.adapted[route.model], ...remedy.settings } };
       return this.askAdapting(route, settings, request, call, { ...learnt, adapted });
     }

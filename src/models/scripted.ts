@@ -1,5 +1,5 @@
-import type { ModelRequest } from "../state/request.js";
 import type { Model, ModelReply } from "./model.js";
+import type { ModelRequest } from "./protocol.js";
 
 /**
  * A model for tests, whose replies come from your function. Choose them by `step`, not by counting

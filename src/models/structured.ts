@@ -1,6 +1,6 @@
 import { isTooDeep, TOO_DEEP } from "../nesting.js";
-import { answerOf } from "../state/answer.js";
 import { isRecord, parseJson } from "../text.js";
+import { answerOf } from "./answer.js";
 
 /** The JSON object in a reply's text: all of it, a fenced block, or the outermost braces. */
 export function objectInText(text: string): Record<string, unknown> | undefined {

@@ -1,5 +1,5 @@
-import { answerOf } from "../state/answer.js";
 import { isRecord, parseJson } from "../text.js";
+import { answerOf } from "./answer.js";
 
 /** How model families write a call, which the server's tool parser should have taken out of the text. */
 const CALL_SYNTAXES = [

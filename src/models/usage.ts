@@ -1,5 +1,4 @@
-import type { Tokens } from "../events/shapes.js";
-import type { ModelRequest } from "../state/request.js";
+import type { ModelRequest, Tokens } from "./protocol.js";
 
 type Reported = Partial<Record<"input" | "output" | "total" | "cached" | "reasoning", number>>;
 

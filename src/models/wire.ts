@@ -1,10 +1,6 @@
-import type { Image } from "../events/agents.js";
-import type { ToolCall } from "../events/model.js";
-import type { ToolSpec } from "../events/shapes.js";
-import type { ModelRequest } from "../state/request.js";
-import type { Message } from "../state/views/transcript.js";
 import type { Habits } from "./endpoints.js";
 import { withImagesFromUser } from "./images.js";
+import type { Image, Message, ModelRequest, ToolCall, ToolSpec } from "./protocol.js";
 
 export interface WireTarget {
   /** The model's name at its provider. */

@@ -48,7 +48,6 @@ function logRequests(log: Log): MiddlewareHandler {
 }
 
 export function createApp(site: Site, { token, hosts, ticket }: Access, log?: Log): Hono {
-  site.runtime.caller = "remote";
   const app = new Hono();
   // Probes send no token and any Host, and learn nothing of any run.
   app.get("/health", () => healthResponse(site.runtime));

@@ -1,7 +1,6 @@
 /** Lists of what is let in, so that an option added to the engine stays out until it is judged safe. */
 import { z } from "zod";
-import { messageOptions } from "../engine/options.js";
-import { runOptions } from "../events/settings.js";
+import { messageOptions, runOptions } from "../engine/index.js";
 
 /** Only how to sample. Other fields could name another model or, through a gateway, another server. */
 const streamParams = z

@@ -1,8 +1,6 @@
 import { resolve } from "node:path";
-import { loadRun } from "../engine/load.js";
-import { currentWorkspace } from "../engine/projects/follow.js";
-import type { Runtime } from "../engine/runtime.js";
-import { checkModelAllowed } from "../engine/settings.js";
+import type { Runtime } from "../engine/index.js";
+import { checkModelAllowed, currentWorkspace, loadRun } from "../engine/index.js";
 import { RefoldError } from "../errors.js";
 import { isWithin, realPath } from "../workspace/paths.js";
 

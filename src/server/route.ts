@@ -1,6 +1,5 @@
 import type { z } from "zod";
-import type { Engine } from "../engine/engine.js";
-import type { Runtime } from "../engine/runtime.js";
+import type { Engine, Runtime } from "../engine/index.js";
 import type { Policy } from "./policy.js";
 
 /** What every handler has at hand. */

@@ -1,6 +1,7 @@
 import { z } from "zod";
-import { count, endStatus, problem } from "../events/shapes.js";
-import { callOutcome } from "../events/step.js";
+import { endStatus } from "../engine/index.js";
+import { count, problem } from "../shapes.js";
+import { callOutcome } from "../tools/outcomes.js";
 
 const object = z.record(z.string(), z.unknown());
 const states = z.record(z.string(), z.string()).describe("Each active machine's state.");

@@ -1,7 +1,8 @@
 /** What follows from the records. Each function decides, and returns the events that say so. */
-import type { EvolutionType } from "../events/analysis.js";
-import type { LearningData, LearningEvent } from "../events/learning.js";
+
+import type { LearningData, LearningEvent } from "./events.js";
 import { keyOf, type Ledger, refOf, type Tally } from "./ledger.js";
+import type { EvolutionType } from "./shapes.js";
 
 const CHECK_EVERY_RUNS = 5;
 /** Selections of a skill, or calls of a tool, before a rate means anything. */

@@ -1,8 +1,7 @@
-import type { EvolutionType, VersionStatus } from "../events/analysis.js";
-import type { ChosenSkill } from "../events/skills.js";
 import { fallsBackTooOften } from "./checks.js";
 import { keyOf, type Ledger, recordOf, type SkillRecord, type Version } from "./ledger.js";
 import type { FileSkill } from "./load.js";
+import type { ChosenSkill, EvolutionType, VersionStatus } from "./shapes.js";
 import { chosen } from "./skill.js";
 
 /** The text that a name stands for now. */

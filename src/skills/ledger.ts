@@ -1,9 +1,8 @@
 /** What the store has learnt of skills and tools: the fold of the `$skills` stream. */
 import { Immer } from "immer";
-import type { Assignment, SkillRef } from "../events/analysis.js";
-import type { LearningData, LearningEvent, StoredVersion } from "../events/learning.js";
-import type { ChosenSkill } from "../events/skills.js";
-import { REMEMBERED_RESULTS } from "../state/views/analysis.js";
+import type { LearningData, LearningEvent, StoredVersion } from "./events.js";
+import type { Assignment, ChosenSkill, SkillRef } from "./shapes.js";
+import { REMEMBERED_RESULTS } from "./shapes.js";
 
 /** How one text of a skill has fared. A run that ended through no fault of the skill counts as selected only. */
 export interface SkillRecord {

@@ -1,8 +1,8 @@
 import { stringify } from "yaml";
-import type { ChosenSkill } from "../events/skills.js";
-import { sha256 } from "../events/stored.js";
+import { sha256 } from "../store/chain.js";
 import { decodeText } from "../text.js";
 import { readFrontmatter, splitFrontmatter } from "./frontmatter.js";
+import type { ChosenSkill } from "./shapes.js";
 
 export const SKILL_FILE_BYTES = 256 * 1024;
 

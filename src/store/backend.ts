@@ -1,4 +1,4 @@
-import type { StoredEvent } from "../events/stored.js";
+import type { StoredEvent } from "./chain.js";
 
 export type Parameter = string | number | null | Uint8Array;
 /** Columns in the order selected, each as PostgreSQL's text. */
@@ -73,6 +73,12 @@ export interface OpenOptions {
 
 export function onlyReads(statements: Statement[]): boolean {
   return statements.every(({ text }) => text.startsWith("SELECT"));
+}
+
+/** All that a table's statements need of a store. */
+export interface Queryable {
+  readonly backend: Backend;
+  query(statement: Statement): Promise<Row[]>;
 }
 
 export function sql(text: string, ...values: Parameter[]): Statement {

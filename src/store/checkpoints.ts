@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { builtFile } from "../package.js";
+import type { Queryable } from "./backend.js";
 import { type Statement, sql } from "./backend.js";
 import { deflate, inflate } from "./content.js";
-import type { Store } from "./store.js";
 
 export interface Checkpoint {
   seq: number;
@@ -24,7 +24,7 @@ export function saveCheckpoint(stream: string, { seq, hash, json }: Checkpoint):
 }
 
 /** The run's checkpoint, unless another build made it, its event has changed, or it is unreadable. */
-export async function readCheckpoint(store: Store, stream: string): Promise<Checkpoint | undefined> {
+export async function readCheckpoint(store: Queryable, stream: string): Promise<Checkpoint | undefined> {
   const text = `SELECT seq, hash, deflated FROM checkpoints c WHERE stream = $1 AND build = $2
     AND hash = (SELECT encode(e.hash, 'hex') FROM events e WHERE e.stream = $1 AND e.seq = c.seq)`;
   const [[seq, hash, deflated] = []] = await store.query(sql(text, stream, build()));

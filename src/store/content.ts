@@ -1,8 +1,8 @@
 import { promisify } from "node:util";
 import { deflateRaw, deflateRawSync, inflateRawSync } from "node:zlib";
 import { RefoldError } from "../errors.js";
+import type { Queryable } from "./backend.js";
 import { type Statement, sql } from "./backend.js";
-import type { Store } from "./store.js";
 
 const FAST = { level: 1 };
 /** The update changes only the row's version, which tells a sweep in progress that it is wanted again. */
@@ -24,12 +24,12 @@ export function putContent(digest: string, content: string | Uint8Array): Statem
   return sql(INSERT, digest, deflate(content));
 }
 
-export async function readContent(store: Store, digest: string): Promise<Buffer | undefined> {
+export async function readContent(store: Queryable, digest: string): Promise<Buffer | undefined> {
   const [row] = await store.query(sql("SELECT deflated FROM content WHERE digest = $1", digest));
   return row?.[0] ? inflate(row[0]) : undefined;
 }
 
-export async function expectContent(store: Store, digest: string): Promise<Buffer> {
+export async function expectContent(store: Queryable, digest: string): Promise<Buffer> {
   const content = await readContent(store, digest);
   if (content) return content;
   throw new RefoldError(
@@ -48,7 +48,7 @@ export class ContentWriter {
 
   /** `beforeUse` runs once, before anything is written or counted on. */
   constructor(
-    private readonly store: Store,
+    private readonly store: Queryable,
     private beforeUse?: () => Promise<void>,
   ) {}
 

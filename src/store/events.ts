@@ -1,7 +1,7 @@
-import type { StoredEvent } from "../events/stored.js";
+import type { Queryable } from "./backend.js";
 import { type Parameter, type Row, type Statement, sql } from "./backend.js";
+import type { StoredEvent } from "./chain.js";
 import { packState, unpackState } from "./state-column.js";
-import type { Store } from "./store.js";
 
 const ROWS_PER_INSERT = 8;
 const PAGE_EVENTS = 500;
@@ -44,7 +44,7 @@ export interface Range {
 
 /** A stream's events in order, a page at a time. */
 export async function* readPages(
-  store: Store,
+  store: Queryable,
   stream: string,
   range: Range = {},
 ): AsyncGenerator<StoredEvent[]> {
@@ -63,11 +63,19 @@ export async function* readPages(
   }
 }
 
-export async function* readEvents(store: Store, stream: string, range?: Range): AsyncGenerator<StoredEvent> {
+export async function* readEvents(
+  store: Queryable,
+  stream: string,
+  range?: Range,
+): AsyncGenerator<StoredEvent> {
   for await (const page of readPages(store, stream, range)) yield* page;
 }
 
-export async function readEvent(store: Store, stream: string, seq: number): Promise<StoredEvent | undefined> {
+export async function readEvent(
+  store: Queryable,
+  stream: string,
+  seq: number,
+): Promise<StoredEvent | undefined> {
   const [row] = await store.query(
     sql(`SELECT ${COLUMNS} FROM events WHERE stream = $1 AND seq = $2`, stream, seq),
   );
@@ -76,7 +84,7 @@ export async function readEvent(store: Store, stream: string, seq: number): Prom
 
 /** The last `count` events of a type, up to and with event `through`. Newest first. */
 export async function readLatest(
-  store: Store,
+  store: Queryable,
   stream: string,
   type: string,
   through: number,
@@ -86,30 +94,18 @@ export async function readLatest(
   return (await store.query(sql(text, stream, type, through, count))).map((row) => toEvent(stream, row));
 }
 
-/** The latest event of a type whose data starts with the given JSON text. */
-export async function findEvent(
-  store: Store,
-  stream: string,
-  type: string,
-  dataPrefix: string,
-): Promise<StoredEvent | undefined> {
-  const text = `SELECT ${COLUMNS} FROM events WHERE stream = $1 AND type = $2 AND starts_with(data, $3) ORDER BY seq DESC LIMIT 1`;
-  const [row] = await store.query(sql(text, stream, type, dataPrefix));
-  return row && toEvent(stream, row);
-}
-
-export async function lastSeq(store: Store, stream: string): Promise<number> {
+export async function lastSeq(store: Queryable, stream: string): Promise<number> {
   const [row] = await store.query(sql("SELECT max(seq) FROM events WHERE stream = $1", stream));
   return Number(row?.[0] ?? 0);
 }
 
-export async function streamAfter(store: Store, name: string): Promise<string | undefined> {
+export async function streamAfter(store: Queryable, name: string): Promise<string | undefined> {
   const [row] = await store.query(sql("SELECT min(stream) FROM events WHERE stream > $1", name));
   return row?.[0] ?? undefined;
 }
 
 /** The names of the streams that go on from `prefix`, found by skipping along the index. */
-export async function* streamNames(store: Store, prefix = ""): AsyncGenerator<string> {
+export async function* streamNames(store: Queryable, prefix = ""): AsyncGenerator<string> {
   for (
     let name = await streamAfter(store, prefix);
     name?.startsWith(prefix);
@@ -130,4 +126,29 @@ export function deleteStream(stream: string): Statement[] {
 function toEvent(stream: string, row: Row): StoredEvent {
   const [seq, at, type, state, data, hash] = row as [string, string, string, string, string, string];
   return { stream, seq: Number(seq), at: Number(at), type, state: unpackState(state), data, hash };
+}
+
+/** The latest event of a type. With `field`, the latest whose data has that name and string value. */
+export async function findEvent(
+  store: Queryable,
+  stream: string,
+  type: string,
+  field?: [name: string, value: string],
+): Promise<StoredEvent | undefined> {
+  // The text only narrows the search, since a nested object could hold the same pair.
+  const pair = field ? field.map((part) => JSON.stringify(part)).join(":") : "";
+  const text = `SELECT ${COLUMNS} FROM events WHERE stream = $1 AND type = $2 AND seq < $3 AND strpos(data, $4) > 0 ORDER BY seq DESC LIMIT 1`;
+  for (let before = 2 ** 31 - 1; ; ) {
+    const [row] = await store.query(sql(text, stream, type, before, pair));
+    const event = row && toEvent(stream, row);
+    if (!event || !field || JSON.parse(event.data)[field[0]] === field[1]) return event;
+    before = event.seq;
+  }
+}
+
+/** Gives the stream `to` a copy of another's first events. */
+export function copyEvents(from: string, to: string, through: number): Statement {
+  const text = `INSERT INTO events (stream, seq, at, type, state, data, hash)
+    SELECT $1::text, seq, at, type, state, data, hash FROM events WHERE stream = $2 AND seq <= $3 ON CONFLICT DO NOTHING`;
+  return sql(text, to, from, through);
 }

@@ -1,8 +1,15 @@
-import { isSameJson } from "../nesting.js";
-import { type RunSummary, STEP_EVENTS } from "../state/result.js";
-import { parseJson } from "../text.js";
-import { type Parameter, type Row, type Statement, sql } from "./backend.js";
+import { type Parameter, type Statement, sql } from "./backend.js";
 import type { Store } from "./store.js";
+
+/** What the store knows of a run's line in a list. A kind of run may add fields, which are kept as they are. */
+export interface ListedRun {
+  id: string;
+  status: string;
+  ended: boolean;
+  startedAt: number;
+  /** `until` is a timer, and `runId` a child. With `live`, the run's driver waits too. */
+  waitingFor: { kind: string; message?: string; until?: number; runId?: string; live?: boolean }[];
+}
 
 export interface RunFilter {
   status?: string;
@@ -22,60 +29,50 @@ function searchable(text: string): string {
   return text.slice(0, SEARCHED_CHARS).toWellFormed().replaceAll("\0", " ").toLowerCase();
 }
 
-function changing(summary: RunSummary, seq: number): Parameter[] {
-  const wakeAt = summary.waitingFor.find((wait) => wait.until !== undefined)?.until ?? null;
+function changing(summary: ListedRun, seq: number): Parameter[] {
+  const timers = summary.waitingFor.flatMap(({ until }) => until ?? []);
+  const wakeAt = timers.length > 0 ? Math.min(...timers) : null;
   return [summary.id, summary.status, String(summary.ended), wakeAt, JSON.stringify(summary), seq];
 }
 
-/** `seq` is the last event that the summary takes in. */
-export function putRun(summary: RunSummary, seq: number, task: string): Statement {
+/** `seq` is the last event that the summary takes in, and `about` is text by which a search finds the run. */
+export function putRun(summary: ListedRun, seq: number, about: string): Statement {
   const text = `INSERT INTO runs (id, status, ended, wake_at, summary, seq, started_at, search) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
     ON CONFLICT (id) DO UPDATE SET status = $2, ended = $3, wake_at = $4, summary = $5, seq = $6, started_at = $7, search = $8`;
-  return sql(text, ...changing(summary, seq), summary.startedAt, searchable(`${summary.id} ${task}`));
+  return sql(text, ...changing(summary, seq), summary.startedAt, searchable(`${summary.id} ${about}`));
 }
 
-export function updateRun(summary: RunSummary, seq: number): Statement {
+export function updateRun(summary: ListedRun, seq: number): Statement {
   const text = "UPDATE runs SET status = $2, ended = $3, wake_at = $4, summary = $5, seq = $6 WHERE id = $1";
   return sql(text, ...changing(summary, seq));
 }
 
-/** Whether the row written for `listed` still reads as `summary`, so that a step need not write it again. */
-export function readsAs(listed: RunSummary, summary: RunSummary): boolean {
-  return (Object.keys(summary) as (keyof RunSummary)[]).every(
-    (field) =>
-      isSameJson(listed[field], summary[field]) || (field === "steps" && summary.status === "running"),
-  );
-}
-
-/** A row's summary, and the steps taken since it was written. */
-const LISTED = `summary, CASE WHEN status = 'running' THEN (SELECT count(*) FROM events e
-  WHERE e.stream = runs.id AND e.seq > runs.seq AND e.type IN ('${STEP_EVENTS.join("', '")}')) END`;
-
-function toSummary([json, laterSteps]: Row): RunSummary {
-  const summary = JSON.parse(json as string) as RunSummary;
-  return { ...summary, steps: summary.steps + Number(laterSteps) };
-}
-
-/** Whether the run reads as this summary, and is found and ordered as it should be. */
-export async function isListedAs(store: Store, summary: RunSummary, task: string): Promise<boolean> {
-  const text = `SELECT status, ended::text, wake_at, started_at, search, ${LISTED} FROM runs WHERE id = $1`;
+/** Whether the run's row holds this summary, and is found and ordered as it should be. */
+export async function isListedAs(store: Store, summary: ListedRun, about: string): Promise<boolean> {
+  const text = "SELECT status, ended::text, wake_at, summary, started_at, search FROM runs WHERE id = $1";
   const [row] = await store.query(sql(text, summary.id));
-  if (!row || !parseJson(row[5] ?? "")) return false;
-  const [, status, ended, wakeAt] = changing(summary, 0);
-  const columns = [status, ended, wakeAt, summary.startedAt, searchable(`${summary.id} ${task}`)];
-  return (
-    columns.every((value, index) => String(value) === String(row[index])) &&
-    JSON.stringify(toSummary(row.slice(5))) === JSON.stringify(summary)
-  );
+  const columns = [
+    ...changing(summary, 0).slice(1, -1),
+    summary.startedAt,
+    searchable(`${summary.id} ${about}`),
+  ];
+  return row !== undefined && columns.every((value, index) => String(value) === String(row[index]));
 }
 
-export async function readRun(store: Store, id: string): Promise<RunSummary | undefined> {
-  const [row] = await store.query(sql(`SELECT ${LISTED} FROM runs WHERE id = $1`, id));
-  return row && toSummary(row);
+/** How many events of these types have come since the run's row was written. */
+export async function countUnlisted(store: Store, id: string, types: readonly string[]): Promise<number> {
+  const text = `SELECT count(*) FROM events WHERE stream = $1 AND seq > (SELECT seq FROM runs WHERE id = $1)
+    AND type = ANY (string_to_array($2, ' '))`;
+  return Number((await store.query(sql(text, id, types.join(" "))))[0]?.[0]);
+}
+
+export async function readRun(store: Store, id: string): Promise<ListedRun | undefined> {
+  const [row] = await store.query(sql(`SELECT summary FROM runs WHERE id = $1`, id));
+  return row && JSON.parse(row[0] as string);
 }
 
 /** Newest first. */
-export async function readRuns(store: Store, filter: RunFilter): Promise<RunSummary[]> {
+export async function readRuns(store: Store, filter: RunFilter): Promise<ListedRun[]> {
   const values: Parameter[] = [];
   const bind = (value: Parameter): string => `$${values.push(value)}`;
   const { status, open, search, after, limit } = filter;
@@ -87,8 +84,8 @@ export async function readRuns(store: Store, filter: RunFilter): Promise<RunSumm
     after && `(started_at, id) < (${bind(after.startedAt)}, ${bind(after.id)})`,
   ];
   const where = conditions.filter(Boolean).join(" AND ");
-  const text = `SELECT ${LISTED} FROM runs WHERE ${where} ORDER BY started_at DESC, id DESC LIMIT ${bind(limit)}`;
-  return (await store.query({ text, values })).map(toSummary);
+  const text = `SELECT summary FROM runs WHERE ${where} ORDER BY started_at DESC, id DESC LIMIT ${bind(limit)}`;
+  return (await store.query({ text, values })).map(([summary]) => JSON.parse(summary as string));
 }
 
 export async function idsStartingWith(store: Store, prefix: string, limit: number): Promise<string[]> {
@@ -101,4 +98,10 @@ export async function idsWithWork(store: Store, now: number): Promise<string[]> 
   const text = `SELECT id FROM runs WHERE NOT ended AND ((status <> 'waiting' AND wake_at IS NULL) OR wake_at <= $1
     OR EXISTS (SELECT FROM inbox WHERE stream = runs.id AND answer IS NULL)) ORDER BY started_at, id`;
   return (await store.query(sql(text, now))).map(([id]) => id as string);
+}
+
+/** The earliest timer of any run that falls after `now`. */
+export async function nextWakeAt(store: Store, now: number): Promise<number | undefined> {
+  const [row] = await store.query(sql("SELECT min(wake_at) FROM runs WHERE NOT ended AND wake_at > $1", now));
+  return row?.[0] ? Number(row[0]) : undefined;
 }

@@ -1,5 +1,5 @@
 import { codeOf } from "../errors.js";
-import { chainHash, type StoredEvent } from "../events/stored.js";
+import { chainHash, type StoredEvent } from "./chain.js";
 import { readCheckpoint, saveCheckpoint } from "./checkpoints.js";
 import { readEvents } from "./events.js";
 import type { Store } from "./store.js";

@@ -1,6 +1,5 @@
 import { resolve } from "node:path";
 import { codeOf, RefoldError } from "../errors.js";
-import type { StoredEvent } from "../events/stored.js";
 import {
   type Backend,
   type DurableBackend,
@@ -10,9 +9,14 @@ import {
   type Statement,
   sql,
 } from "./backend.js";
+import type { StoredEvent } from "./chain.js";
 import { insertEvents } from "./events.js";
 import { OnDemandBackend } from "./on-demand.js";
+import { Poller } from "./poller.js";
 import { isPostgresUrl } from "./postgres/url.js";
+import type { SideEvent, SideStreamSpec } from "./side-stream.js";
+import { SideStream } from "./side-stream.js";
+import { Subscription } from "./subscription.js";
 
 /** Events for the end of one stream, and whatever must be stored with them or not at all. */
 export interface Commit {
@@ -28,6 +32,8 @@ interface Queued {
   reject: (error: unknown) => void;
 }
 
+const CACHED_STREAMS = 200;
+
 /** A taken seq breaks the primary key, and a missing predecessor leaves the hash null. */
 const CONFLICT_CODES = ["23505", "23502"];
 
@@ -41,6 +47,10 @@ export function takenOver(stream: string): RefoldError {
 /** Appends, and tells of them. The other files in this folder hold each table's statements. */
 export class Store {
   readonly #listeners = new Set<(notice: Notice) => void>();
+  readonly poller: Poller = new Poller(this);
+  /** The most recently used last. */
+  readonly #sideStreams = new Map<string, unknown>();
+  #subscription: Subscription | undefined;
   #queue: Queued[] = [];
 
   constructor(readonly backend: Backend) {
@@ -75,6 +85,25 @@ export class Store {
   listen(listener: (notice: Notice) => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
+  }
+
+  /** Every run's new events, from any process, once each and in each run's order. This process's own come without delay. */
+  subscribe(listener: (event: StoredEvent) => void): () => void {
+    this.#subscription ??= new Subscription(this, () => {
+      this.#subscription = undefined;
+    });
+    return this.#subscription.add(listener);
+  }
+
+  /** Streams in recent use keep their fold, so that reading one again costs only what is new. */
+  sideStream<View, Event extends SideEvent>(spec: SideStreamSpec<View, Event>): SideStream<View, Event> {
+    const streams = this.#sideStreams;
+    const stream =
+      (streams.get(spec.name) as SideStream<View, Event> | undefined) ?? new SideStream(this, spec);
+    streams.delete(spec.name);
+    streams.set(spec.name, stream);
+    if (streams.size > CACHED_STREAMS) streams.delete(streams.keys().next().value as string);
+    return stream;
   }
 
   announce(notice: Notice): void {

@@ -77,3 +77,24 @@ export async function deleteContent(store: Store, rows: ContentRow[]): Promise<v
     await store.backend.run(page.map(({ digest, version }) => sql(text, digest, version)));
   }
 }
+
+/** The holds that keep sweeps off while runs store content, by run. One that a broken driver left passes to the run's next. */
+export class PruneLocks {
+  readonly #held = new Map<string, { release: Release }>();
+
+  constructor(private readonly store: Store) {}
+
+  /** Returns what lets go, unless the run has taken the lock again by then. */
+  async take(run: string, writer: string): Promise<() => void> {
+    const mine = { release: this.#held.get(run)?.release ?? (await holdOffSweeps(this.store, writer)) };
+    this.#held.set(run, mine);
+    return () => void (this.#held.get(run) === mine && this.release(run));
+  }
+
+  /** It never fails. */
+  async release(run: string): Promise<void> {
+    const hold = this.#held.get(run);
+    this.#held.delete(run);
+    await hold?.release().catch(() => {});
+  }
+}

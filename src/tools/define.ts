@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { RefoldError, tryRead } from "../errors.js";
-import { effectKind } from "../events/step.js";
 import { copyJson } from "../nesting.js";
+import { effectKind } from "./outcomes.js";
 import { jsonOf, jsonSchemaOf, ok, schemaTool, type Tool } from "./tool.js";
 
 /** What a tool gets beside its input. */

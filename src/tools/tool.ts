@@ -1,22 +1,11 @@
 import { z } from "zod";
 import { codeOf, describeIssues, isError, messageOf, tryRead } from "../errors.js";
-import type { Image } from "../events/agents.js";
-import type { Tokens, ToolSpec } from "../events/shapes.js";
-import type { CallOutcome, EffectKind } from "../events/step.js";
+import type { Image, Tokens, ToolSpec } from "../models/protocol.js";
 import { clip, parseJson } from "../text.js";
+import type { CallOutcome, EffectKind } from "./outcomes.js";
 import { unknownArgumentsWarning } from "./unknown-arguments.js";
 
 const ERROR_TYPE_CHARS = 200;
-
-/** Why a running call is told to stop. */
-export class Stop extends Error {
-  override readonly name = "AbortError";
-
-  /** `lost`: this driver may no longer write, so whatever can go on without it should. */
-  constructor(readonly why: "cancelled" | "interrupted" | "lost") {
-    super(`The run was ${why}.`);
-  }
-}
 
 /** Throw this from a tool to end the run as `failed`. Any other error goes back to the model. */
 export class FatalToolError extends Error {

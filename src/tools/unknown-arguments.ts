@@ -1,4 +1,4 @@
-import type { ToolSpec } from "../events/shapes.js";
+import type { ToolSpec } from "../models/protocol.js";
 import { clip, isRecord } from "../text.js";
 
 /** What to tell the model of the arguments that the tool's schema drops, if there are any. */

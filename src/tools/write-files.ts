@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { replaceFile } from "../durable-file.js";
-import { sha256 } from "../events/stored.js";
+import { sha256 } from "../store/chain.js";
 import { plural } from "../text.js";
 import { applyEdits, type Edit } from "./edits.js";
 import { expectFile } from "./read-file.js";

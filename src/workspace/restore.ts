@@ -17,7 +17,7 @@ import {
 import { dirname, join } from "node:path";
 import { syncPath } from "../durable-file.js";
 import { codeOf } from "../errors.js";
-import { sha256 } from "../events/stored.js";
+import { sha256 } from "../store/chain.js";
 import { expectContent } from "../store/content.js";
 import { copyAll, moveAside, unlock } from "./aside.js";
 import { breathe, look, readPlain } from "./disk.js";

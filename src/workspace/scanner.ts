@@ -1,7 +1,7 @@
 import type { Stats } from "node:fs";
 import { join } from "node:path";
 import { RefoldError } from "../errors.js";
-import { sha256 } from "../events/stored.js";
+import { sha256 } from "../store/chain.js";
 import { CONFIG_FILES } from "../tools/scope.js";
 import { breathe, isDenied, isGone, look, readPlain } from "./disk.js";
 import { childPath, namesIn, targetOf } from "./names.js";

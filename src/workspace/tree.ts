@@ -5,7 +5,7 @@
 import type { Stats } from "node:fs";
 import { z } from "zod";
 import { RefoldError } from "../errors.js";
-import { sha256 } from "../events/stored.js";
+import { sha256 } from "../store/chain.js";
 import { type ContentWriter, expectContent, readContent } from "../store/content.js";
 import type { Store } from "../store/store.js";
 import { parseJson } from "../text.js";

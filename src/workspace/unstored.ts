@@ -1,6 +1,6 @@
 /** What can be told of an unstored path without reading its content. */
 import type { Stats } from "node:fs";
-import { sha256 } from "../events/stored.js";
+import { sha256 } from "../store/chain.js";
 import { breathe, isDenied, isGone, look } from "./disk.js";
 import { namesIn } from "./names.js";
 import { isStore } from "./stores.js";

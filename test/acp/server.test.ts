@@ -117,7 +117,7 @@ test("a cancel ends the run even if the editor never answers, and a hang-up leav
   await until(() => asked.length === 2);
   connection.close();
   expect(await cutOff).toBe("closed");
-  await engine.runtime.drivers.idle();
+  await engine.runtime.kernel.idle();
   expect((await engine.list()).map(({ status }) => status)).toEqual(["waiting", "cancelled"]);
 });
 

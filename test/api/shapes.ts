@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { sessionEvent } from "../../src/engine/sessions/session.js";
-import { EVENTS } from "../../src/events/index.js";
-import { learningEvent } from "../../src/events/learning.js";
+import { EVENTS } from "../../src/agent/events.js";
+import { sessionEvent } from "../../src/agent/sessions/session.js";
 import { keyEvent } from "../../src/models/cooldowns.js";
+import { learningEvent } from "../../src/skills/events.js";
 
 export const jsonSchema = (schema) => z.toJSONSchema(schema, { io: "input", unrepresentable: "any" });
 

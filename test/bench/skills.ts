@@ -2,8 +2,8 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { changeLedger, readLedger } from "../../src/engine/learning/library.js";
-import { createRuntime } from "../../src/engine/runtime.js";
+import { changeLedger, readLedger } from "../../src/agent/learning/library.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { loadSkills } from "../../src/skills/load.js";
 import { keywordScores } from "../../src/skills/rank.js";
 import { sql } from "../../src/store/backend.js";

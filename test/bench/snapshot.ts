@@ -4,13 +4,12 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { claim } from "../../dist/src/engine/drivers.js";
 import { engineOf } from "../../dist/src/engine/engine.js";
 import { snapshot } from "../../dist/src/engine/files.js";
-import { Journal } from "../../dist/src/engine/journal.js";
 import { loadRun } from "../../dist/src/engine/load.js";
 import { createRuntime } from "../../dist/src/engine/runtime.js";
 import { scriptedModel } from "../../dist/src/testing.js";
+import { Journal } from "../../src/kernel/journal.js";
 import { median } from "./measure.js";
 
 async function timed(work) {
@@ -49,9 +48,9 @@ async function measureSnapshot({ files = 10_000, rounds = 21 } = {}) {
     git("commit", "--quiet", "--message", "Add the files");
 
     const { id } = await engine.start({ task: "Measure.", detach: true });
-    const journal = new Journal(runtime, id, await loadRun(runtime.store, id));
-    const work = { runtime, journal, signal: new AbortController().signal };
-    claim(journal);
+    const journal = new Journal(runtime.kernel, runtime.kind, id, await loadRun(runtime.store, id));
+    const work = { runtime, journal, memory: {}, signal: new AbortController().signal };
+    journal.claim();
     const firstMs = await timed(() => snapshot(work).then(() => journal.commit()));
     const { first } = journal.state.files;
     const [ours, gits] = [[], []];

@@ -10,9 +10,9 @@ import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
+import { decode } from "../../src/agent/events.js";
 import { engineOf } from "../../src/engine/engine.js";
-import { createRuntime } from "../../src/engine/runtime.js";
-import { decode } from "../../src/events/stored.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { storedEvents } from "../support/commits.js";
 import { writeFiles } from "../support/files.js";
 import { startModelServer } from "../support/model-server.js";
@@ -71,8 +71,10 @@ function replaceWorker(place) {
   return workers[place].ready;
 }
 
-const runtime = await createRuntime({ store: url, model: "scripted", baseUrl: model.baseUrl, tools });
-runtime.dispatch = runtime.store.backend.fleet.enqueue;
+const runtime = await createRuntime(
+  { store: url, model: "scripted", baseUrl: model.baseUrl, tools },
+  { role: "client" },
+);
 const engine = engineOf(runtime);
 await engine.list();
 const before = await countersOf(postgres, url);

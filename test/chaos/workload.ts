@@ -1,7 +1,7 @@
 /** What each run of the chaos command does, and what must be true of it afterwards. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { checkoutRun } from "../../src/engine/time-travel/checkout.js";
+import { checkoutRun } from "../../src/agent/files/checkout.js";
 
 const SESSIONS = 5;
 

@@ -35,7 +35,7 @@ test("every source file or folder that the manual names exists", () => {
   const paths = MANUAL.flatMap(
     (page) => read(page).match(/(?<=[` ])(src|test|machines|\.ci)\/[\w./-]*[\w/]/g) ?? [],
   );
-  expect(paths).toContain("src/state/fold.ts");
+  expect(paths).toContain("src/kernel/fold.ts");
   expect(paths.filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
 });
 

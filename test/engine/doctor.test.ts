@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { checkStore } from "../../src/engine/doctor/store.js";
-import { sha256 } from "../../src/events/stored.js";
+import { checkStore } from "../../src/agent/doctor/store.js";
 import { defineTool } from "../../src/index.js";
 import { sql } from "../../src/store/backend.js";
+import { sha256 } from "../../src/store/chain.js";
 import { readCheckpoint, saveCheckpoint } from "../../src/store/checkpoints.js";
 import { deflate } from "../../src/store/content.js";
 import { project } from "../support/cli.js";

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { engineOf } from "../../src/engine/engine.js";
-import { createRuntime } from "../../src/engine/runtime.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { defineTool } from "../../src/index.js";
 import { openStore } from "../../src/store/store.js";
 import { readStream, testServer } from "../server/support.js";
@@ -136,7 +136,7 @@ function onEachStore(newLocation) {
     const [results, follower] = [[run.result(), run.result()], follow(run)];
     await until(() => follower.seqs.length > 0);
 
-    await writer.runtime.drivers.close("lost");
+    await writer.runtime.kernel.close("lost");
 
     expect((await Promise.all(results)).map(({ status }) => status)).toEqual(["interrupted", "interrupted"]);
     await reader.close();

@@ -119,7 +119,7 @@ describe("a deleted run", () => {
 
   it("strands no other, whatever else is deleted, cancelled or decided", async () => {
     const engine = await testEngine({ model: obedient(), tools: [pay] });
-    const settle = () => engine.runtime.drivers.idle();
+    const settle = () => engine.runtime.kernel.idle();
     const open = async () => (await engine.list({ limit: 500 })).filter(({ ended }) => !ended);
     const start = fc.record({
       task: fc.constantFrom("spawn", "pay", "nothing"),
@@ -192,12 +192,12 @@ describe("a family's budget", () => {
     const { engine, run } = await runTask(options(), { task: "Task: delegate" });
     const child = await childOf(run);
     expect(await statusOf(engine, child)).toBe("waiting");
-    engine.runtime.drivers.wake = () => Promise.reject(new Error("Killed."));
+    engine.runtime.kernel.wake = () => Promise.reject(new Error("Killed."));
     await expect(engine.resume(run.id, { tokenBudget: 5000 })).rejects.toThrow("Killed.");
 
     const next = await testEngine(options());
     expect((await next.resumeAll()).map(({ id }) => id)).toEqual([child]);
-    await next.runtime.drivers.idle();
+    await next.runtime.kernel.idle();
     expect(await statusOf(next, run.id)).toBe("success");
   });
 

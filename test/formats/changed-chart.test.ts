@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
-import { importFile } from "../../src/engine/archive/import.js";
-import { replayFile } from "../../src/engine/archive/read.js";
-import { CHARTS } from "../../src/state/charts.js";
-import { emptyState, fold } from "../../src/state/fold.js";
+import { importFile } from "../../src/agent/archive/import.js";
+import { CHARTS } from "../../src/agent/charts/charts.js";
+import { agentReducer, emptyState } from "../../src/agent/reducer.js";
+import { replayFile } from "../../src/agent/replay.js";
+import { fold } from "../../src/kernel/fold.js";
 import { call, done, eventsOf, testEngine } from "../support/engine.js";
 import { byStep, modelServer } from "../support/model-server.js";
 import { FIXTURES, goldenExports, resuming } from "./fixtures.js";
@@ -35,9 +36,9 @@ describe("after a chart has changed", () => {
     await replayFile(join(FIXTURES, "format-1", "out-of-steps.jsonl"), {
       visit: (event) => events.push(event),
     });
-    expect(() => events.reduce((state, event) => fold(state, event).state, emptyState(CHARTS))).toThrow(
-      "No machine accepts limit.reached in toolsOnly / reflecting",
-    );
+    expect(() =>
+      events.reduce((state, event) => fold(agentReducer, state, event).state, emptyState(CHARTS)),
+    ).toThrow("No machine accepts limit.reached in toolsOnly / reflecting");
   });
 
   it("an old run resumes on its own chart, beside a new run on the new one", async () => {

@@ -1,11 +1,11 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { importFile } from "../../src/engine/archive/import.js";
-import { replayFile } from "../../src/engine/archive/read.js";
-import { exportLines } from "../../src/engine/archive/write.js";
-import { FORMAT_VERSION } from "../../src/events/index.js";
-import { CHARTS } from "../../src/state/charts.js";
+import { exportLines } from "../../src/agent/archive/export.js";
+import { importFile } from "../../src/agent/archive/import.js";
+import { CHARTS } from "../../src/agent/charts/charts.js";
+import { replayFile } from "../../src/agent/replay.js";
+import { FORMAT_VERSION } from "../../src/kernel/events.js";
 import { isRecord } from "../../src/text.js";
 import { done, sharedStore, testEngine } from "../support/engine.js";
 import { folder } from "../support/files.js";

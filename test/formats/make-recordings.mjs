@@ -1,6 +1,6 @@
 /**
- * Adds the recordings that are missing for a release: `node test/formats/make-recordings.mjs CHECKOUT`,
- * where CHECKOUT is a built checkout of it. It never replaces one.
+ * Adds the recordings that are missing for a release: `node test/formats/make-recordings.mjs CHECKOUT N`,
+ * where CHECKOUT is a built checkout of it, and N its behaviour version. It never replaces one.
  */
 import { execFileSync } from "node:child_process";
 import fs, { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
@@ -18,8 +18,7 @@ syncBuiltinESMExports();
 const dist = resolve(process.argv[2], "dist");
 const { openEngine } = await import(join(dist, "src/index.js"));
 const { scriptedModel } = await import(join(dist, "src/testing.js"));
-const { BEHAVIOUR_VERSION } = await import(join(dist, "src/events/index.js"));
-const folder = join(import.meta.dirname, `../fixtures/recorded-${BEHAVIOUR_VERSION}`);
+const folder = join(import.meta.dirname, `../fixtures/recorded-${process.argv[3]}`);
 mkdirSync(folder, { recursive: true });
 
 for (const [name, one] of Object.entries(CASES)) {

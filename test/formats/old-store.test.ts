@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { engineOf, openEngine } from "../../src/engine/engine.js";
-import { createRuntime } from "../../src/engine/runtime.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { sql } from "../../src/store/backend.js";
 import { Database } from "../../src/store/embedded/database.js";
 import { createFromTemplate } from "../../src/store/embedded/template.js";

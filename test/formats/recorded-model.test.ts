@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
 import { z } from "zod";
-import { replayFile } from "../../src/engine/archive/read.js";
+import { replayFile } from "../../src/agent/replay.js";
 import { recordedModel } from "../../src/testing.js";
 import { runTask } from "../support/engine.js";
 import { FIXTURES } from "./fixtures.js";

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { z } from "zod";
-import { ATTEMPT_INTERRUPTED } from "../../src/engine/prompts/agents.js";
+import { ATTEMPT_INTERRUPTED } from "../../src/agent/harness/prompts.js";
 import { openEngine } from "../../src/index.js";
 import { scriptedModel } from "../../src/testing.js";
 import { done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";

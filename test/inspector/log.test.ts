@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { CHARTS } from "../../src/agent/charts/charts.js";
+import { chartGraph } from "../../src/agent/charts/graph.js";
 import { RunLog } from "../../src/inspector/log/log.js";
-import { chartGraph } from "../../src/state/chart-graph.js";
-import { CHARTS } from "../../src/state/charts.js";
 import { call, done, eventsOf, testEngine } from "../support/engine.js";
 import { folder, until } from "../support/files.js";
 import { modelServer } from "../support/model-server.js";

@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { changeLedger } from "../../src/engine/learning/library.js";
+import { changeLedger } from "../../src/agent/learning/library.js";
 import { expandServer, mcpServer } from "../../src/tools/mcp/config.js";
 import { toolResultOf } from "../../src/tools/mcp/results.js";
 import { serverTools } from "../../src/tools/mcp/specs.js";

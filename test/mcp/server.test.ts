@@ -8,9 +8,9 @@ import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { InMemoryTransport } from "@modelcontextprotocol/server";
 import { expect, onTestFinished, test } from "vitest";
-import { promote } from "../../src/engine/learning/curate.js";
-import { openLibrary } from "../../src/engine/learning/library.js";
-import { loadRun } from "../../src/engine/load.js";
+import { promote } from "../../src/agent/learning/curate.js";
+import { openLibrary } from "../../src/agent/learning/library.js";
+import { loadRun } from "../../src/agent/reducer.js";
 import { createMcpServer } from "../../src/mcp/server.js";
 import { BIN, project } from "../support/cli.js";
 import { call, done, steps, testEngine } from "../support/engine.js";
@@ -34,9 +34,8 @@ async function connect(transport) {
 }
 
 async function served(options, roots = []) {
-  const engine = await testEngine(options);
+  const engine = await testEngine(options, { caller: "agent" });
   const { runtime } = engine;
-  runtime.caller = "agent";
   const [near, far] = InMemoryTransport.createLinkedPair();
   const command = (...words) => `refold ${words.join(" ")}`;
   await createMcpServer({

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { initialTransition, transition } from "xstate";
 import { modelCallMachine } from "../../machines/index.js";
-import { DEFAULTS } from "../../src/events/settings.js";
+import { DEFAULTS } from "../../src/agent/settings.js";
 import { call, done, eventsOf, toolResults } from "../support/engine.js";
 import { until } from "../support/files.js";
 import { delta, modelServer } from "../support/model-server.js";

@@ -4,7 +4,7 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { importFile } from "../../src/engine/archive/import.js";
+import { importFile } from "../../src/agent/archive/import.js";
 import { defineTool } from "../../src/index.js";
 import { FIXTURES } from "../formats/fixtures.js";
 import { call, done, sharedStore, testEngine } from "../support/engine.js";
@@ -76,7 +76,7 @@ describe("objects of one name", () => {
       models.map((model, n) => engine.start({ task: `Task of ${customers[n]}.`, model })),
     );
     await Promise.all(runs.map((run) => run.result()));
-    await engine.runtime.drivers.idle();
+    await engine.runtime.kernel.idle();
     for (const [n, model] of models.entries()) {
       for (const purpose of ["select", "step", "summary", "analysis"]) {
         const seen = JSON.stringify(model.asked(purpose));
@@ -224,7 +224,7 @@ describe("an engine that lacks a run's object", () => {
       });
     const first = await open();
     const parent = await first.start({ task: "Whole.", model: delegating() });
-    await first.runtime.drivers.idle();
+    await first.runtime.kernel.idle();
     const child = (await first.list()).find(({ id }) => id !== parent.id);
     const engine = await open();
     await expect(engine.approve(child.id)).rejects.toMatchObject({ code: "model_missing" });

@@ -2,6 +2,7 @@ import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { systemClock } from "../../src/clock.js";
 import { defineTool } from "../../src/index.js";
 import { keepRunsGoing } from "../../src/server/wake.js";
 import { project } from "../support/cli.js";
@@ -72,8 +73,20 @@ test("a due timer is woken, and a run that cannot go on is tried less and less",
     count === 0 ? { status: 429, headers: { "retry-after": "3600" } } : done(),
   );
   const options = { model: "m", baseUrl: provider.baseUrl };
-  const api = await testServer(options);
-  const { runtime } = api.engine;
+  // Each wait takes no real time, and moves the clock on.
+  const after = (ms, fire) => {
+    skewMs += ms;
+    looks += 1;
+    const timer = setImmediate(fire);
+    return () => clearImmediate(timer);
+  };
+  const clock = {
+    ...systemClock,
+    now: () => Date.now() + skewMs,
+    monotonic: () => performance.now() + skewMs,
+    after,
+  };
+  const api = await testServer(options, { clock });
   await (await api.engine.start({ id: "due", task: "x" })).result();
   await api.engine.start({ id: "outside", task: "x", workspace: folder(), detach: true });
   const tool = defineTool({ name: "rare", description: "x", input: z.object({}), run: () => "" });
@@ -84,26 +97,11 @@ test("a due timer is woken, and a run that cannot go on is tried less and less",
   });
 
   const tries = [];
-  const { drivers } = runtime;
-  const take = (id, errand) => tries.push(id) && drivers.take(id, errand);
-  const after = (ms, fire) => {
-    skewMs += ms;
-    looks += 1;
-    const timer = setImmediate(fire);
-    return () => clearImmediate(timer);
-  };
-  const { clock } = runtime;
-  runtime.clock = { ...clock, now: () => clock.now() + skewMs, monotonic: () => clock.monotonic() + skewMs };
-  const site = {
-    ...api.site,
-    runtime: {
-      ...runtime,
-      clock: { ...runtime.clock, after },
-      drivers: { take, shiftOf: (id) => drivers.shiftOf(id) },
-    },
-  };
+  const { kernel } = api.engine.runtime;
+  const { tryDrive } = kernel;
+  kernel.tryDrive = (id, ...more) => tries.push(id) && tryDrive.call(kernel, id, ...more);
   const stopping = new AbortController();
-  const waking = keepRunsGoing(site, stopping.signal);
+  const waking = keepRunsGoing(api.site, stopping.signal);
   await until(() => looks > 50);
   expect(tries).not.toContain("due");
   await until(() => tries.includes("due"));

@@ -41,8 +41,8 @@ export function client(url, token = TOKEN) {
 }
 
 /** The real server, on a port of its own, over the shared in-memory store. */
-export async function testServer(options = {}, { files, hosts = [], ticket, ...policy } = {}) {
-  const engine = await testEngine(options);
+export async function testServer(options = {}, { files, hosts = [], ticket, clock, ...policy } = {}) {
+  const engine = await testEngine(options, { caller: "remote", clock });
   const root = folder(files);
   const warnings = [];
   const site = {

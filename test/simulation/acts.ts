@@ -1,9 +1,9 @@
-import { openQuestions, questionsOf } from "../../src/engine/decisions.js";
+import { openQuestions, questionsOf } from "../../src/agent/lifecycle/decisions.js";
+import { loadRun } from "../../src/agent/reducer.js";
+import type { RunState } from "../../src/agent/state.js";
+import { stepsQuestion } from "../../src/agent/waiting.js";
 import type { Engine } from "../../src/engine/engine.js";
-import { loadRun } from "../../src/engine/load.js";
 import { codeOf } from "../../src/errors.js";
-import type { RunState } from "../../src/state/fold.js";
-import { stepsQuestion } from "../../src/state/waiting.js";
 import { DEADLINE_SECONDS } from "./clock.js";
 import { addMessage, type Queue, send } from "./messages.js";
 import { MODELS } from "./model.js";
@@ -90,7 +90,7 @@ const MISHAPS = {
   sleep: ({ world }: Process) => world.clock.sleep(DEADLINE_SECONDS * 1000),
   close: (process: Process) => {
     process.closed = true;
-    void process.runtime.drivers.close();
+    void process.runtime.kernel.close();
   },
 };
 

@@ -1,5 +1,5 @@
 import type { AnyStateNode, AnyTransitionDefinition } from "xstate";
-import { CHARTS } from "../../src/state/charts.js";
+import { CHARTS } from "../../src/agent/charts/charts.js";
 import { replace } from "./host.js";
 
 function transitionsOf(node: AnyStateNode): [AnyTransitionDefinition, string][] {

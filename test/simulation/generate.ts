@@ -1,4 +1,4 @@
-import { CHARTS } from "../../src/state/charts.js";
+import { CHARTS } from "../../src/agent/charts/charts.js";
 import { ACTS, type Act } from "./acts.js";
 import { MCP_TOOLS } from "./mcp.js";
 import { QUEUES } from "./messages.js";

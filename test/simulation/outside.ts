@@ -1,5 +1,5 @@
 import { setImmediate as tick } from "node:timers/promises";
-import type { Delivery } from "../../src/engine/effects/deliver.js";
+import type { Delivery } from "../../src/agent/options.js";
 import type { Harness } from "../../src/harnesses/harness.js";
 import { unanswered } from "../../src/store/inbox.js";
 import { readRun } from "../../src/store/runs.js";

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
-import { Drivers } from "../../src/engine/drivers.js";
-import { EFFECTS } from "../../src/engine/effects/index.js";
-import { Journal } from "../../src/engine/journal.js";
-import { McpTools } from "../../src/engine/tools/mcp.js";
+import { EFFECTS } from "../../src/agent/effects.js";
+import { McpTools } from "../../src/agent/mcp/tools.js";
+import { Journal } from "../../src/kernel/journal.js";
+import { Kernel } from "../../src/kernel/kernel.js";
 import { playSeed, sweep } from "./campaign.js";
 import { replace } from "./host.js";
 import { Stage } from "./stage.js";
@@ -89,19 +89,21 @@ describe("a planted bug", () => {
 
   it("is caught when a lane's cap is ignored", async () => {
     plant(
-      Drivers.prototype,
-      "holding",
+      Kernel.prototype,
+      "register",
       (real) =>
         function (...input) {
-          this.runtime().limits.lanes = {};
-          return real.apply(this, input);
+          const [kind] = input;
+          const admit = (state) =>
+            kind.hooks.admit({ ...state, ties: { ...state.ties, lane: state.run.id } });
+          return real.call(this, { ...kind, hooks: { ...kind.hooks, admit } });
         },
     );
     await expect(playSeed(stage, "full-lane:calm")).rejects.toThrow(/^lane cap/);
   });
 
   it("is caught when nothing wakes the next run in line", async () => {
-    plant(Drivers.prototype, "wake", () => async () => {});
+    plant(Kernel.prototype, "wake", () => async () => {});
     await expect(playSeed(stage, "session:calm")).rejects.toThrow(/^line moves/);
   });
 

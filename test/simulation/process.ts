@@ -1,6 +1,6 @@
+import type { Journal, Runtime } from "../../src/agent/runtime.js";
 import { type Engine, engineOf } from "../../src/engine/engine.js";
-import type { Journal } from "../../src/engine/journal.js";
-import { createRuntime, type Runtime } from "../../src/engine/runtime.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { codeOf } from "../../src/errors.js";
 import type { Backend, Notice, Statement } from "../../src/store/backend.js";
 import { Store } from "../../src/store/store.js";
@@ -73,7 +73,7 @@ export class Process {
   async idle() {
     do {
       await Promise.all(this.#errands.splice(0));
-      await this.runtime.drivers.idle();
+      await this.runtime.kernel.idle();
     } while (this.#errands.length > 0);
   }
 
@@ -82,7 +82,7 @@ export class Process {
     this.dead = true;
     this.world.processes.delete(this);
     for (const [name, holder] of this.world.holds) if (holder === this) this.world.holds.delete(name);
-    void this.runtime.drivers.close("lost");
+    void this.runtime.kernel.close("lost");
   }
 
   #backend(): Backend {

@@ -1,5 +1,5 @@
-import type { RunSettings } from "../../src/engine/options.js";
-import type { PhaseName } from "../../src/events/run.js";
+import type { PhaseName } from "../../src/agent/lifecycle/events.js";
+import type { RunSettings } from "../../src/agent/options.js";
 import type { Act } from "./acts.js";
 import type { Queue } from "./messages.js";
 import type { Ending, Fault } from "./model.js";

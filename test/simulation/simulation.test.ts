@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { failureKind } from "../../src/events/model.js";
+import { failureKind } from "../../src/models/protocol.js";
 import { playSeed, sweep, Tally } from "./campaign.js";
 import { TRANSITIONS } from "./coverage.js";
 import { SCENARIOS } from "./scenarios/index.js";

@@ -1,5 +1,5 @@
 import type { ModelReply } from "../../src/models/model.js";
-import type { ModelRequest } from "../../src/state/request.js";
+import type { ModelRequest } from "../../src/models/protocol.js";
 import type { World } from "./world.js";
 
 const SKILL = "tidy-notes";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { setImmediate as tick } from "node:timers/promises";
-import { loadRun } from "../../src/engine/load.js";
-import { lastOpenSeq } from "../../src/engine/time-travel/fork-point.js";
+import { lastOpenSeq } from "../../src/agent/lifecycle/fork-point.js";
+import { loadRun } from "../../src/agent/reducer.js";
 import { readEvents } from "../../src/store/events.js";
 import { readRun, readRuns } from "../../src/store/runs.js";
 import { type Act, perform } from "./acts.js";
@@ -114,7 +114,7 @@ async function takeTurn(world: World, work: (process: Process) => Promise<unknow
   process.journal = undefined;
   await process.meanwhile(async () => {
     await work(process);
-    await process.runtime.drivers.shiftOf(world.id)?.done;
+    await process.runtime.kernel.activeRun(world.id)?.done;
   });
   await process.idle();
   if (process.dead) {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { answerOf, claimsCompletion } from "../../src/state/answer.js";
+import { answerOf, claimsCompletion } from "../../src/models/answer.js";
 
 test.each([
   ["Done. <COMPLETE>", "Done."],

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { replayFile } from "../../src/engine/archive/read.js";
+import { replayFile } from "../../src/agent/replay.js";
 import { goldenExports } from "../formats/fixtures.js";
 
 test("the fold never changes an earlier state", async () => {

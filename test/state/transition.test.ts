@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { assign, transition as byXState, createMachine, initialTransition, StateMachine } from "xstate";
-import { replayFile } from "../../src/engine/archive/read.js";
-import { transition } from "../../src/state/transition.js";
+import { transition } from "../../src/agent/charts/transition.js";
+import { replayFile } from "../../src/agent/replay.js";
 import { goldenExports } from "../formats/fixtures.js";
 
 const plain = ({ value, context, status }) => ({ value, context, status });

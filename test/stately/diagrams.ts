@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { CHART_FORMATS, chartDefinitions } from "../../src/state/chart-export.js";
-import { chartGraph } from "../../src/state/chart-graph.js";
+import { CHART_FORMATS, chartDefinitions } from "../../src/agent/charts/export.js";
+import { chartGraph } from "../../src/agent/charts/graph.js";
 
 export const PAGE = new URL("../../docs/machines.md", import.meta.url);
 export const COMMAND = "npx tsx test/stately/write-diagrams.ts";

@@ -3,9 +3,9 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { beforeAll, describe, expect, test } from "vitest";
-import { CHART_FORMATS, chartDefinitions } from "../../src/state/chart-export.js";
-import { chartGraph } from "../../src/state/chart-graph.js";
-import { CHARTS } from "../../src/state/charts.js";
+import { CHARTS } from "../../src/agent/charts/charts.js";
+import { CHART_FORMATS, chartDefinitions } from "../../src/agent/charts/export.js";
+import { chartGraph } from "../../src/agent/charts/graph.js";
 
 const HERE = fileURLToPath(new URL(".", import.meta.url));
 const MACHINES = new URL("../../machines/", import.meta.url);

@@ -3,9 +3,9 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, 
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { loadRun } from "../../src/engine/load.js";
-import { defaultStore } from "../../src/engine/project.js";
-import { revertRun } from "../../src/engine/time-travel/revert.js";
+import { revertRun } from "../../src/agent/files/revert.js";
+import { defaultStore } from "../../src/agent/projects/find.js";
+import { loadRun } from "../../src/agent/reducer.js";
 import { openEngine } from "../../src/index.js";
 import { spawnRefold } from "../support/cli.js";
 import { call, done, steps, testEngine } from "../support/engine.js";

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { sha256 } from "../../src/events/stored.js";
+import { sha256 } from "../../src/store/chain.js";
 import { putContent } from "../../src/store/content.js";
 import { withoutPasswords } from "../../src/store/postgres/url.js";
 import { SCHEMA_VERSION } from "../../src/store/schema.js";

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { sha256 } from "../../src/events/stored.js";
 import { sql } from "../../src/store/backend.js";
+import { sha256 } from "../../src/store/chain.js";
 import { openStore } from "../../src/store/store.js";
 import { until } from "../support/files.js";
 

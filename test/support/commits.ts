@@ -1,4 +1,4 @@
-import { chainHash } from "../../src/events/stored.js";
+import { chainHash } from "../../src/store/chain.js";
 import { readEvents } from "../../src/store/events.js";
 
 /** A commit with one event for each value, which starts the stream or follows the commit `before`. */

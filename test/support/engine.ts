@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { onTestFinished } from "vitest";
 import { engineOf } from "../../src/engine/engine.js";
-import { createRuntime } from "../../src/engine/runtime.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { scriptedModel } from "../../src/models/scripted.js";
 import { sql } from "../../src/store/backend.js";
 import { openStore, Store } from "../../src/store/store.js";
@@ -35,9 +35,9 @@ export async function sharedStore() {
  */
 export async function testEngine(options = {}, internals = {}) {
   const runtime = await createRuntime(options, { store: await sharedStore(), ...internals });
-  const close = () => runtime.drivers.close().then(() => runtime.mcp.close());
+  const close = () => runtime.kernel.close().then(() => runtime.mcp.close());
   onTestFinished(close);
-  return { ...engineOf(runtime), close, crash: () => runtime.drivers.close("lost"), runtime };
+  return { ...engineOf(runtime), close, crash: () => runtime.kernel.close("lost"), runtime };
 }
 
 export const call = (name, input = {}) => ({ toolCalls: [{ name, arguments: input }] });

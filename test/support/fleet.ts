@@ -1,13 +1,13 @@
 import { onTestFinished, vi } from "vitest";
+import { checkoutRun } from "../../src/agent/files/checkout.js";
 import { engineOf } from "../../src/engine/engine.js";
-import { createRuntime } from "../../src/engine/runtime.js";
-import { checkoutRun } from "../../src/engine/time-travel/checkout.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { startWorker } from "../../src/fleet/worker.js";
 import { PostgresBackend } from "../../src/store/postgres/index.js";
 import { Store } from "../../src/store/store.js";
 import { folder } from "./files.js";
 
-/** An engine with a state folder of its own, as on another machine. `work()` makes it a worker. */
+/** An engine with a state folder of its own, as on another machine. */
 export async function machine(url, options = {}, internals = {}) {
   vi.stubEnv("XDG_STATE_HOME", folder());
   const store = new Store(new PostgresBackend(url));
@@ -26,7 +26,10 @@ export async function machine(url, options = {}, internals = {}) {
     runtime,
     logs,
     drain,
+    /** Starts a worker with the same options, and returns that. */
     async work(concurrency = 1) {
+      if (internals.role !== "worker")
+        return (await machine(url, options, { ...internals, role: "worker" })).work(concurrency);
       worker = await startWorker(runtime, concurrency, (level, message, fields) =>
         logs.push({ level, message, ...fields }),
       );

@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, writeFileSync } from 
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { checkoutRun } from "../../src/engine/time-travel/checkout.js";
+import { checkoutRun } from "../../src/agent/files/checkout.js";
 import { sandboxProblem } from "../../src/tools/sandbox.js";
 import { CONFIG_FILES } from "../../src/tools/scope.js";
 import { attachCommand, planCommand } from "../../src/tools/shell/command.js";

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { engineOf } from "../../src/engine/engine.js";
-import { createRuntime } from "../../src/engine/runtime.js";
+import { createRuntime } from "../../src/engine/wiring.js";
 import { startModelServer } from "../support/model-server.js";
 import { audit, linesOf } from "./audit.js";
 import { mountDisk } from "./disk.js";

@@ -2,7 +2,7 @@ import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { filesAt } from "../../src/engine/time-travel/files-at.js";
+import { filesAt } from "../../src/agent/files/files-at.js";
 import { defineTool, openEngine } from "../../src/index.js";
 import { call, done, runTask, steps } from "../support/engine.js";
 import { folder, writeFiles } from "../support/files.js";

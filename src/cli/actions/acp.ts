@@ -1,7 +1,7 @@
 import { Readable, Writable } from "node:stream";
 import { ndJsonStream } from "@agentclientprotocol/sdk";
 import { acpAgent } from "../../acp/server.js";
-import type { StartOptions } from "../../engine/options.js";
+import type { StartOptions } from "../../engine/index.js";
 import { untilSignal } from "../attend.js";
 import { withEngine } from "../connect.js";
 import { type GlobalFlags, ownFlags } from "../flags.js";

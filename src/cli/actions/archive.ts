@@ -2,10 +2,8 @@ import { createReadStream, createWriteStream, mkdtempSync, rmSync, statSync } fr
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { importFile } from "../../engine/archive/import.js";
-import { exportLines } from "../../engine/archive/write.js";
+import { exportLines, importFile, streamNames } from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
-import { streamNames } from "../../store/events.js";
 import { plural } from "../../text.js";
 import { expectNamedStore, whichStore, withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";

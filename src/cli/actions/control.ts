@@ -1,4 +1,4 @@
-import type { Run } from "../../engine/run.js";
+import type { Run } from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
 import { isRecord, parseJson } from "../../text.js";
 import { attend } from "../attend.js";
@@ -23,7 +23,7 @@ function decide(
     if (!(await runtime.store.backend.isHeld(id)))
       return attend(connection, { id }, () => send(connection, id));
     const run = await send(connection, id);
-    return runtime.drivers.shiftOf(id)
+    return runtime.kernel.activeRun(id)
       ? attend(connection, { id }, async () => run)
       : acknowledge(connection, run, done);
   });

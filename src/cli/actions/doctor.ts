@@ -1,6 +1,10 @@
-import { checkModels, type ModelCheck } from "../../engine/doctor/models.js";
-import { checkStore, type StoreCheck } from "../../engine/doctor/store.js";
-import { flaggedTools } from "../../engine/learning/library.js";
+import {
+  checkModels,
+  checkStore,
+  flaggedTools,
+  type ModelCheck,
+  type StoreCheck,
+} from "../../engine/index.js";
 import { duration, plural } from "../../text.js";
 import { type Connection, expectNamedStore, withEngine } from "../connect.js";
 import { EXIT } from "../exit.js";

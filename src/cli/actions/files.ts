@@ -1,10 +1,15 @@
-import { loadRun } from "../../engine/load.js";
-import { diffRun, labelOf, type Selection } from "../../engine/time-travel/changes.js";
-import { checkoutRun } from "../../engine/time-travel/checkout.js";
-import type { ForkOptions } from "../../engine/time-travel/fork.js";
-import { prune as pruneStore } from "../../engine/time-travel/prune.js";
-import { revertRun } from "../../engine/time-travel/revert.js";
-import { somePaths, WHY_SAVED } from "../../state/views/files.js";
+import type { ForkOptions } from "../../engine/index.js";
+import {
+  checkoutRun,
+  diffRun,
+  labelOf,
+  loadRun,
+  prune as pruneStore,
+  revertRun,
+  type Selection,
+  somePaths,
+  WHY_SAVED,
+} from "../../engine/index.js";
 import { plural } from "../../text.js";
 import { attend } from "../attend.js";
 import { withEngine } from "../connect.js";

@@ -1,11 +1,14 @@
-import type { ListOptions } from "../../engine/catalogue.js";
-import { sentRequest } from "../../engine/models/sent.js";
-import { type Activity, activityOf, labelOf } from "../../engine/time-travel/changes.js";
-import type { RunEvent } from "../../events/index.js";
-import { decode } from "../../events/stored.js";
-import { describeEvent } from "../../state/describe.js";
-import { FILES_BACK } from "../../state/views/files.js";
-import { readEvents } from "../../store/events.js";
+import type { ListOptions, RunEvent } from "../../engine/index.js";
+import {
+  type Activity,
+  activityOf,
+  decode,
+  describeEvent,
+  FILES_BACK,
+  labelOf,
+  readEvents,
+  sentRequest,
+} from "../../engine/index.js";
 import { oneLine } from "../../text.js";
 import { whichStore, withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";

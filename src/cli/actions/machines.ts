@@ -1,6 +1,5 @@
+import { CHART_FORMATS, chartDefinitions, chartGraph } from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
-import { CHART_FORMATS, chartDefinitions } from "../../state/chart-export.js";
-import { chartGraph } from "../../state/chart-graph.js";
 import type { GlobalFlags } from "../flags.js";
 import { print, printJson, printRaw, table } from "../terminal.js";
 

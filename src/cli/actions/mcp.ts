@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
-import type { EngineOptions } from "../../engine/options.js";
-import { defaultStore } from "../../engine/project.js";
+import type { EngineOptions } from "../../engine/index.js";
+import { defaultStore } from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
 import { createMcpServer } from "../../mcp/server.js";
 import type { Site } from "../../mcp/site.js";
@@ -46,18 +46,21 @@ export async function mcp(flags: McpFlags): Promise<void> {
   const skills = (): string[] => rootsOf({ skills: named, workspace: fixed.workspace }, config);
   skills();
   const { agent: _agent, ...options } = ownFlags(flags);
-  return withEngine(await located(flags, config), { drives: true, options, config }, async (connection) => {
-    const { engine, runtime, command } = connection;
-    runtime.caller = "agent";
-    const hungUp = new Promise((done) => process.stdin.once("end", done).once("close", done));
-    const server = serveStdio(() => createMcpServer({ engine, runtime, fixed, skills, command }), {
-      transport: new StdioServerTransport(process.stdin, stdout),
-      onerror: (error) => note(`Warning: ${error.message}`, "yellow"),
-    });
-    note(`Serving MCP on stdio, for tasks in ${fixed.workspace}`, "dim");
-    await Promise.race([hungUp, untilSignal(connection)]);
-    await server.close();
-    // As at SIGTERM: a command goes on, and whoever resumes its run picks it up.
-    await runtime.drivers.close("lost");
-  });
+  return withEngine(
+    await located(flags, config),
+    { drives: true, options, config, internals: { caller: "agent" } },
+    async (connection) => {
+      const { engine, runtime, command } = connection;
+      const hungUp = new Promise((done) => process.stdin.once("end", done).once("close", done));
+      const server = serveStdio(() => createMcpServer({ engine, runtime, fixed, skills, command }), {
+        transport: new StdioServerTransport(process.stdin, stdout),
+        onerror: (error) => note(`Warning: ${error.message}`, "yellow"),
+      });
+      note(`Serving MCP on stdio, for tasks in ${fixed.workspace}`, "dim");
+      await Promise.race([hungUp, untilSignal(connection)]);
+      await server.close();
+      // As at SIGTERM: a command goes on, and whoever resumes its run picks it up.
+      await runtime.kernel.close("lost");
+    },
+  );
 }

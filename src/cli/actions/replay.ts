@@ -1,7 +1,6 @@
 import { statSync } from "node:fs";
-import { replayFile } from "../../engine/archive/read.js";
-import { onlookerFor } from "../../engine/observers/inspection.js";
-import type { Replayed, ReplayOptions } from "../../state/replay.js";
+import type { Replayed, ReplayOptions } from "../../engine/index.js";
+import { observerFor, replayFile, replayRun } from "../../engine/index.js";
 import { plural } from "../../text.js";
 import type { GlobalFlags } from "../flags.js";
 import { overview } from "../report.js";
@@ -13,7 +12,7 @@ export async function replay(flags: Flags, target: string): Promise<void> {
   const isFile = /\/|\.jsonl?$/.test(target) || statSync(target, { throwIfNoEntry: false })?.isFile();
   const stately = flags.inspect ? await (await import("../stately.js")).openStately() : undefined;
   try {
-    const options = { at: flags.at, visit: stately && onlookerFor(stately.inspect) };
+    const options = { at: flags.at, visit: stately && observerFor(stately.inspect) };
     const { result } = await (isFile ? replayFile(target, options) : replayStored(flags, target, options));
     note(`Replayed ${plural(result.seq, "event")}: every hash, state and request digest matches.`, "green");
     await (flags.json ? printJson(result) : print(overview(result)));
@@ -25,7 +24,6 @@ export async function replay(flags: Flags, target: string): Promise<void> {
 /** The engine is loaded only here, since a file needs neither a store nor a config. */
 async function replayStored(flags: Flags, typed: string, options: ReplayOptions): Promise<Replayed> {
   const { withEngine } = await import("../connect.js");
-  const { replayRun } = await import("../../engine/catalogue.js");
   return withEngine({ ...flags, inspect: false }, {}, async ({ runtime, idOf }) =>
     replayRun(runtime.store, await idOf(typed), options),
   );

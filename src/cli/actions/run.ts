@@ -1,8 +1,7 @@
 import { spawn } from "node:child_process";
 import { resolve } from "node:path";
-import { newRunId } from "../../engine/input.js";
-import { loadRun } from "../../engine/load.js";
-import type { ResumeOptions, StartOptions } from "../../engine/options.js";
+import type { Internals, ResumeOptions, StartOptions } from "../../engine/index.js";
+import { loadRun, newRunId } from "../../engine/index.js";
 import { messageOf, RefoldError } from "../../errors.js";
 import { builtFile } from "../../package.js";
 import { attend, untilSignal } from "../attend.js";
@@ -27,16 +26,21 @@ interface RunFlags
 }
 
 /** The command line works in the current folder, with that project's skills, and learns from its runs. */
-function useCommandLineDefaults({ runtime }: Connection, flags: RunFlags): void {
-  const chosenWorkspace = flags.workspace ?? runtime.agents[flags.agent ?? ""]?.workspace;
-  const workspace = resolve(chosenWorkspace ?? runtime.defaults.workspace ?? ".");
-  runtime.defaults = {
-    skills: defaultSkillFolders(workspace),
-    analyze: "auto",
-    evolution: "auto",
-    ...(canAsk(flags) && !flags.detach && { askUser: true, onMaxIterations: "ask" }),
-    ...runtime.defaults,
-    workspace,
+function commandLineDefaults(flags: RunFlags, isChat: boolean): Internals["defaults"] {
+  return (configured, agents) => {
+    const workspace = resolve(
+      flags.workspace ?? agents[flags.agent ?? ""]?.workspace ?? configured.workspace ?? ".",
+    );
+    return {
+      skills: defaultSkillFolders(workspace),
+      // Nobody wants to wait for an analysis of each line of a chat.
+      analyze: isChat ? false : "auto",
+      evolution: "auto",
+      ...(canAsk(flags) && !flags.detach && { askUser: true, onMaxIterations: "ask" }),
+      ...configured,
+      workspace,
+      ...(isChat && { completion: "reply" }),
+    };
   };
 }
 
@@ -68,9 +72,9 @@ export async function run(flags: RunFlags, typed: string | undefined): Promise<n
   const task = given === "-" ? await readStdin() : (given ?? "");
   const options = optionsOf(flags);
 
-  return withEngine(flags, { drives: true }, async (connection) => {
-    const { engine, runtime } = connection;
-    useCommandLineDefaults(connection, flags);
+  const internals = { defaults: commandLineDefaults(flags, chatsIn !== undefined) };
+  return withEngine(flags, { drives: true, internals }, async (connection) => {
+    const { engine } = connection;
     if (flags.detach && connection.store === "memory")
       throw new RefoldError(
         "invalid_input",
@@ -81,12 +85,6 @@ export async function run(flags: RunFlags, typed: string | undefined): Promise<n
       attend(connection, { id, isNew: true }, () => engine.start({ ...start, id }));
     if (chatsIn === undefined) return say({ ...options, task });
 
-    // In a chat a reply is the answer, and nobody wants to wait for an analysis of each line.
-    runtime.defaults = {
-      ...runtime.defaults,
-      completion: "reply",
-      analyze: connection.config.analyze ?? false,
-    };
     const { images, thinkingOnce, ...lasting } = options;
     const once = [{ images, thinkingOnce }];
     return chat(chatsIn, (line) => say({ ...lasting, ...once.pop(), task: line }));
@@ -158,7 +156,7 @@ async function resumeAll(connection: Connection): Promise<number> {
       return result;
     }),
   );
-  await connection.runtime.drivers.idle();
+  await connection.runtime.kernel.idle();
   if (connection.flags.json) await printJson(results);
   return results.map(({ status }) => EXIT_OF_STATUS[status]).find(Boolean) ?? EXIT.success;
 }

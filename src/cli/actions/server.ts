@@ -62,14 +62,16 @@ function runServer(flags: ServerFlags, role: Role): Promise<void> {
   const given = takeToken();
   const token = given ?? newSecret();
   const { model, baseUrl, host, port, allowHost = [] } = flags;
-  const options = { model, baseUrl };
+  const options = { model, baseUrl, allowModelOverride: flags.allowModelOverride };
+  // Where there are workers, they drive the runs that `serve` starts, and find those that were left.
+  const internals = {
+    caller: "remote",
+    secrets: { [TOKEN_VARIABLE]: token },
+    role: role === "serve" ? "client" : undefined,
+  } as const;
 
-  return withEngine(flags, { drives: true, options }, async (connection) => {
+  return withEngine(flags, { drives: true, options, internals }, async (connection) => {
     const { engine, runtime, config } = connection;
-    runtime.secrets.add(TOKEN_VARIABLE, token);
-    runtime.allowModelOverride ||= flags.allowModelOverride ?? false;
-    // Where there are workers, they drive the runs and find those that were left.
-    if (role === "serve") runtime.dispatch = runtime.store.backend.fleet?.enqueue;
     const log = role === "serve" ? jsonLog(runtime) : undefined;
     if (log) surviveRejections(log);
     const warn = (message: string): void =>
@@ -97,7 +99,8 @@ function runServer(flags: ServerFlags, role: Role): Promise<void> {
     if (ticket) openBrowser(`${url}/open/${ticket}`);
 
     const stopping = new AbortController();
-    const waking = role === "serve" && !runtime.dispatch ? keepRunsGoing(site, stopping.signal) : undefined;
+    const waking =
+      role === "serve" && !runtime.kernel.handsOver ? keepRunsGoing(site, stopping.signal) : undefined;
     await signalled;
     stopping.abort();
     await Promise.all([waking, server.close()]);

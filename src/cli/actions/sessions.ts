@@ -1,4 +1,4 @@
-import type { SessionInfo } from "../../engine/sessions/info.js";
+import type { SessionInfo } from "../../engine/index.js";
 import { oneLine, plural } from "../../text.js";
 import { withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";

@@ -1,13 +1,14 @@
 import { join, resolve } from "node:path";
-import { type Decision, whoIs } from "../../engine/control.js";
 import {
+  type Decision,
   exportTo,
   type Marked,
   promote,
   rollBack,
   skillAt,
+  whoIs,
   writeSkillFile,
-} from "../../engine/learning/curate.js";
+} from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
 import { keyOf } from "../../skills/ledger.js";
 import { rootsOf, workspaceOf } from "../folders.js";

@@ -1,3 +1,4 @@
+import type { Run, RunResult } from "../../engine/index.js";
 import {
   concludeTrial,
   planTrial,
@@ -5,10 +6,8 @@ import {
   type SideReport,
   type Trial,
   type TrialOptions,
-} from "../../engine/learning/trial.js";
-import type { Run } from "../../engine/run.js";
+} from "../../engine/index.js";
 import { keyOf } from "../../skills/ledger.js";
-import type { RunResult } from "../../state/result.js";
 import { untilSignal, watching } from "../attend.js";
 import type { Connection } from "../connect.js";
 import { EXIT, EXIT_OF_STATUS } from "../exit.js";

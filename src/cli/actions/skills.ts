@@ -5,13 +5,14 @@ import {
   detailsOf,
   expectSkill,
   type HistoryEntry,
+  type Library,
+  openLibrary,
+  rankSkills,
   type SkillSummary,
+  settingsFor,
+  skillAt,
   summarize,
-} from "../../engine/learning/catalogue.js";
-import { skillAt } from "../../engine/learning/curate.js";
-import { type Library, openLibrary } from "../../engine/learning/library.js";
-import { rankSkills } from "../../engine/learning/search.js";
-import { settingsFor } from "../../engine/settings.js";
+} from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
 import { keyOf, type SkillRecord } from "../../skills/ledger.js";
 import { lintFolders } from "../../skills/lint.js";

@@ -23,41 +23,45 @@ const LAST_WORDS_MS = 5000;
 export function worker(flags: WorkerFlags): Promise<void> {
   const { concurrency, host, port, baseUrl } = flags;
   const drain = Math.min(flags.drain, LONGEST_DRAIN_SECONDS);
-  return withEngine(flags, { drives: true, options: { baseUrl } }, async ({ runtime }) => {
-    if (!runtime.store.backend.fleet) {
-      throw new RefoldError(
-        "invalid_input",
-        "A worker needs --store postgres://… On one machine, `refold serve` keeps runs going.",
-      );
-    }
-    const log = jsonLog(runtime);
-    surviveRejections(log);
-    let isDraining = false;
-    const signalled = new Promise<string>((resolve) => {
-      for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
-        process.on(signal, () => {
-          if (isDraining) process.exit(EXIT.interrupted);
-          isDraining = true;
-          resolve(signal);
-        });
+  return withEngine(
+    flags,
+    { drives: true, options: { baseUrl }, internals: { role: "worker" } },
+    async ({ runtime }) => {
+      if (!runtime.store.backend.fleet) {
+        throw new RefoldError(
+          "invalid_input",
+          "A worker needs --store postgres://… On one machine, `refold serve` keeps runs going.",
+        );
       }
-    });
-    // Before any run is taken, since the port may be in use.
-    const app = new Hono().get("/health", () => healthResponse(runtime, isDraining));
-    const server = port === undefined ? undefined : await listen(app, host, port);
-    const running = await startWorker(runtime, concurrency, log);
-    log("info", "worker ready", { concurrency, health: server && `${server.url}/health` });
+      const log = jsonLog(runtime);
+      surviveRejections(log);
+      let isDraining = false;
+      const signalled = new Promise<string>((resolve) => {
+        for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
+          process.on(signal, () => {
+            if (isDraining) process.exit(EXIT.interrupted);
+            isDraining = true;
+            resolve(signal);
+          });
+        }
+      });
+      // Before any run is taken, since the port may be in use.
+      const app = new Hono().get("/health", () => healthResponse(runtime, isDraining));
+      const server = port === undefined ? undefined : await listen(app, host, port);
+      const running = await startWorker(runtime, concurrency, log);
+      log("info", "worker ready", { concurrency, health: server && `${server.url}/health` });
 
-    log("info", "draining", { signal: await signalled, seconds: drain });
-    setTimeout(
-      () => {
-        log("error", "drain timed out");
-        process.exit(EXIT.failed);
-      },
-      drain * 1000 + LAST_WORDS_MS,
-    ).unref();
-    await running.drain(drain);
-    await server?.close();
-    log("info", "worker stopped");
-  });
+      log("info", "draining", { signal: await signalled, seconds: drain });
+      setTimeout(
+        () => {
+          log("error", "drain timed out");
+          process.exit(EXIT.failed);
+        },
+        drain * 1000 + LAST_WORDS_MS,
+      ).unref();
+      await running.drain(drain);
+      await server?.close();
+      log("info", "worker stopped");
+    },
+  );
 }

@@ -1,5 +1,5 @@
-import type { EventType, RunEvent } from "../../events/index.js";
-import { describeEvent } from "../../state/describe.js";
+import type { EventType, RunEvent } from "../../engine/browser.js";
+import { describeEvent } from "../../engine/browser.js";
 import { plural } from "../../text.js";
 import type { Tone } from "../format.js";
 import { by } from "./search.js";

@@ -1,5 +1,4 @@
-import type { RunEvent } from "../../events/index.js";
-import type { ChartGraph } from "../../state/chart-graph.js";
+import type { ChartGraph, RunEvent } from "../../engine/browser.js";
 import { type Entry, entryOf } from "./entries.js";
 import { Paths } from "./paths.js";
 import { itemAt } from "./search.js";

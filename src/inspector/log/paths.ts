@@ -1,5 +1,4 @@
-import type { RunEvent } from "../../events/index.js";
-import type { ChartGraph } from "../../state/chart-graph.js";
+import type { ChartGraph, RunEvent } from "../../engine/browser.js";
 import { indexAt, itemAt } from "./search.js";
 
 /** The source of a transition that a machine takes in any state. No state can have this name. */

@@ -1,6 +1,5 @@
-import type { RunEvent } from "../../events/index.js";
-import type { Settings } from "../../events/settings.js";
-import { describeCall } from "../../state/describe.js";
+import type { RunEvent, Settings } from "../../engine/browser.js";
+import { describeCall } from "../../engine/browser.js";
 import type { Steps } from "./steps.js";
 
 export const SPAN_KINDS = {

@@ -1,5 +1,4 @@
-import type { RunEvent } from "../../events/index.js";
-import type { ToolCall } from "../../events/model.js";
+import type { RunEvent, ToolCall } from "../../engine/browser.js";
 import { by, itemAt } from "./search.js";
 
 export interface Call extends ToolCall {

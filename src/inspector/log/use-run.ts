@@ -1,7 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import type { RunEvent } from "../../events/index.js";
-import { type ChartDefinition, chartGraph } from "../../state/chart-graph.js";
-import type { RunSummary } from "../../state/result.js";
+import type { RunEvent, RunSummary } from "../../engine/browser.js";
+import { type ChartDefinition, chartGraph } from "../../engine/browser.js";
 import { ApiError, follow, get, runPath } from "../api.js";
 import { refresh, useFetched } from "../hooks.js";
 import { RunLog } from "./log.js";

@@ -1,6 +1,5 @@
 import type { VNode } from "preact";
-import type { RunEvent } from "../../events/index.js";
-import type { RunSummary } from "../../state/result.js";
+import type { RunEvent, RunSummary } from "../../engine/browser.js";
 import { inert, oneLine, plural } from "../../text.js";
 import { type ApiError, runPath } from "../api.js";
 import { ago, number } from "../format.js";

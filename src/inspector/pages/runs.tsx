@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { RunSummary } from "../../state/result.js";
+import type { RunSummary } from "../../engine/browser.js";
 import { inert, oneLine, plural } from "../../text.js";
 import { runPath, withQuery } from "../api.js";
 import { ago } from "../format.js";

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { HistoryEntry, SkillDetails, SkillSummary } from "../../engine/learning/catalogue.js";
+import type { HistoryEntry, SkillDetails, SkillSummary } from "../../engine/browser.js";
 import { inert, oneLine, shellQuote } from "../../text.js";
 import { runPath, withQuery } from "../api.js";
 import { ago, number } from "../format.js";

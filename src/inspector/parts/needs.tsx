@@ -1,7 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { RunSummary } from "../../state/result.js";
-import type { Wait } from "../../state/waiting.js";
+import type { RunSummary, Wait } from "../../engine/browser.js";
 import { inert } from "../../text.js";
 import { post, runPath } from "../api.js";
 import { useFetched, useSending } from "../hooks.js";

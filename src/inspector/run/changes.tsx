@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { FileDiff } from "../../engine/time-travel/files-at.js";
+import type { FileDiff } from "../../engine/browser.js";
 import { inert, plural } from "../../text.js";
 import { runPath } from "../api.js";
 import { toneOf } from "../format.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { ChartGraph, ChartTransition } from "../../state/chart-graph.js";
+import type { ChartGraph, ChartTransition } from "../../engine/browser.js";
 import { number } from "../format.js";
 import { ANY, type Trail } from "../log/paths.js";
 import { Empty, Loading } from "../parts/basics.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { RunSummary } from "../../state/result.js";
+import type { RunSummary } from "../../engine/browser.js";
 import { runPath } from "../api.js";
 import { number } from "../format.js";
 import { Dialog, Field } from "../parts/dialog.js";

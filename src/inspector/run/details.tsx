@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { RunEvent } from "../../events/index.js";
+import type { RunEvent } from "../../engine/browser.js";
 import { inert } from "../../text.js";
 import { json } from "../format.js";
 import { by, itemAt } from "../log/search.js";

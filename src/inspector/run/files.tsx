@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { FileEntry } from "../../engine/time-travel/files-at.js";
+import type { FileEntry } from "../../engine/browser.js";
 import { inert, plural } from "../../text.js";
 import { runPath } from "../api.js";
 import { number } from "../format.js";

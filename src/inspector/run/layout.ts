@@ -1,5 +1,5 @@
 import type { ElkExtendedEdge, ElkNode, ElkPoint } from "elkjs/lib/elk-api.js";
-import type { ChartGraph, ChartTransition } from "../../state/chart-graph.js";
+import type { ChartGraph, ChartTransition } from "../../engine/browser.js";
 import { ANY, edgeId } from "../log/paths.js";
 
 export interface Box {

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { RunEvent } from "../../events/index.js";
+import type { RunEvent } from "../../engine/browser.js";
 import { inert } from "../../text.js";
 import { runPath } from "../api.js";
 import { number, span } from "../format.js";

@@ -1,6 +1,5 @@
 import type { VNode } from "preact";
-import { answerOf } from "../../state/answer.js";
-import { describeCall, describeEvent } from "../../state/describe.js";
+import { answerOf, describeCall, describeEvent } from "../../engine/browser.js";
 import { inert, oneLine } from "../../text.js";
 import { number, span, type Tone, toneOf } from "../format.js";
 import { type Entry, endOf } from "../log/entries.js";

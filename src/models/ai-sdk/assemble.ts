@@ -1,10 +1,10 @@
 import { z } from "zod";
-import type { Tokens } from "../../events/shapes.js";
 import { count, maybe, merge, record, text } from "../chunk.js";
 import { classifyError, classifyResponse } from "../classify.js";
 import type { Progress } from "../deadlines.js";
 import { checkFinish, checkSize } from "../finish.js";
 import type { ModelReply } from "../model.js";
+import type { Tokens } from "../protocol.js";
 import { tokensOf } from "../usage.js";
 import type { ReplyPart } from "./prompt.js";
 

@@ -1,6 +1,6 @@
-import type { ModelRequest } from "../../state/request.js";
 import { isRecord } from "../../text.js";
 import { merge } from "../chunk.js";
+import type { ModelRequest } from "../protocol.js";
 import { functionOf, wellFormed } from "../wire.js";
 import { type AiSdkModel, isClaude, vendorOf } from "./language-model.js";
 import { promptOf } from "./prompt.js";

@@ -1,9 +1,7 @@
 import { z } from "zod";
-import type { ToolCall } from "../../events/model.js";
-import { jsonObject } from "../../events/shapes.js";
-import type { ModelRequest } from "../../state/request.js";
-import type { Message } from "../../state/views/transcript.js";
+import { jsonObject } from "../../shapes.js";
 import { withImagesFromUser } from "../images.js";
+import type { Message, ModelRequest, ToolCall } from "../protocol.js";
 import { cacheBreakpoints, safeName } from "../wire.js";
 import type { AiSdkModel } from "./language-model.js";
 

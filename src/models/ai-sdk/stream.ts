@@ -1,9 +1,9 @@
 import { unlessAborted } from "../../clock.js";
-import type { ModelRequest } from "../../state/request.js";
 import { classifyError } from "../classify.js";
 import { Deadlines } from "../deadlines.js";
 import { type EndpointSettings, USUAL } from "../endpoints.js";
 import type { ModelCall, ModelReply } from "../model.js";
+import type { ModelRequest } from "../protocol.js";
 import { PartAssembly } from "./assemble.js";
 import { type AiSdkModel, isClaude } from "./language-model.js";
 import { callOptions } from "./options.js";

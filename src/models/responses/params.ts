@@ -1,5 +1,5 @@
-import type { ModelRequest } from "../../state/request.js";
 import { isRecord } from "../../text.js";
+import type { ModelRequest } from "../protocol.js";
 
 /** Fields of chat completions that the Responses API has nothing in place of. */
 const CHAT_ONLY = [

@@ -1,7 +1,5 @@
-import type { ToolCall } from "../../events/model.js";
-import type { ModelRequest } from "../../state/request.js";
-import type { Message } from "../../state/views/transcript.js";
 import { withImagesFromUser } from "../images.js";
+import type { Message, ModelRequest, ToolCall } from "../protocol.js";
 import { dataUrl, functionOf, safeName, type WireTarget, wellFormed } from "../wire.js";
 import { type OutputItem, outputItem } from "./assemble.js";
 import { responsesParams } from "./params.js";

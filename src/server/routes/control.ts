@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { newRunId } from "../../engine/input.js";
-import type { Run } from "../../engine/run.js";
-import { jsonObject } from "../../events/shapes.js";
+import type { Run } from "../../engine/index.js";
+import { newRunId } from "../../engine/index.js";
+import { jsonObject } from "../../shapes.js";
 import { changeableOptions } from "../options.js";
 import { evolutionOf, expectAllowed, expectWithinRoots, forkFolder } from "../policy.js";
 import { type Call, type Route, route } from "../route.js";

@@ -1,11 +1,7 @@
 import { z } from "zod";
-import { expectRun } from "../../engine/catalogue.js";
-import { runHandle } from "../../engine/run.js";
+import type { RunEvent } from "../../engine/index.js";
+import { decode, expectRun, lastSeq, noSuchEvent, readEvent, runHandle } from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
-import type { RunEvent } from "../../events/index.js";
-import { decode } from "../../events/stored.js";
-import { noSuchEvent } from "../../state/replay.js";
-import { lastSeq, readEvent } from "../../store/events.js";
 import { type Route, route } from "../route.js";
 import { afterEvent, runEvent } from "../schemas.js";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { diffBetween, filesAt, textAt } from "../../engine/time-travel/files-at.js";
+import { diffBetween, filesAt, textAt } from "../../engine/index.js";
 import { type Route, route } from "../route.js";
 import { atEvent, numeric, seq } from "../schemas.js";
 

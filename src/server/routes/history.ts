@@ -1,10 +1,6 @@
 import { z } from "zod";
-import { expectRun } from "../../engine/catalogue.js";
-import { loadRun } from "../../engine/load.js";
-import { sentRequest } from "../../engine/models/sent.js";
-import { outputOf } from "../../engine/tools/call-output.js";
+import { definitionsOf, expectRun, loadRun, outputOf, sentRequest } from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
-import { definitionsOf } from "../../state/charts.js";
 import { type Route, route } from "../route.js";
 import { atEvent, nothing } from "../schemas.js";
 

@@ -1,12 +1,16 @@
 import { z } from "zod";
-import { expectRun, unlessInterrupted } from "../../engine/catalogue.js";
-import { isRunId } from "../../engine/load.js";
-import { type Run, showRun } from "../../engine/run.js";
-import type { Runtime } from "../../engine/runtime.js";
-import { addressedAgent, resolveSession } from "../../engine/sessions/resolve.js";
+import type { RunSummary, Runtime } from "../../engine/index.js";
+import {
+  addressedAgent,
+  expectRun,
+  isRunId,
+  type Run,
+  readRun,
+  resolveSession,
+  showRun,
+  unlessInterrupted,
+} from "../../engine/index.js";
 import { messageOf } from "../../errors.js";
-import type { RunSummary } from "../../state/result.js";
-import { readRun } from "../../store/runs.js";
 import { startingOptions } from "../options.js";
 import { evolutionOf, expectAllowed, expectWithinRoots, workspaceOf } from "../policy.js";
 import { type Route, route, type Site } from "../route.js";
@@ -18,7 +22,7 @@ function summaryNow({ store }: Runtime, id: string): Promise<RunSummary> {
 
 /** The answer to every POST: the run as it stands once the request is durable. */
 export function accepted({ runtime, warn }: Site, { id }: Run): Promise<RunSummary> {
-  runtime.drivers.shiftOf(id)?.done.catch((error) => warn(`Run ${id} broke off: ${messageOf(error)}`));
+  runtime.kernel.activeRun(id)?.done.catch((error) => warn(`Run ${id} broke off: ${messageOf(error)}`));
   return summaryNow(runtime, id);
 }
 

@@ -1,8 +1,14 @@
 import { z } from "zod";
-import { allSkills, detailsOf, expectSkill, summarize } from "../../engine/learning/catalogue.js";
-import { type Library, openLibrary } from "../../engine/learning/library.js";
-import { skillRef } from "../../events/analysis.js";
-import { count } from "../../events/shapes.js";
+import {
+  allSkills,
+  detailsOf,
+  expectSkill,
+  type Library,
+  openLibrary,
+  summarize,
+} from "../../engine/index.js";
+import { count } from "../../shapes.js";
+import { skillRef } from "../../skills/shapes.js";
 import { type Route, route, type Site } from "../route.js";
 import { nothing, page, pageOf } from "../schemas.js";
 

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, RefoldError } from "../../errors.js";
-import { sha256 } from "../../events/stored.js";
 import { isFileLocked, tryFileLock } from "../../file-lock.js";
 import type { DurableBackend, Notice, OpenOptions, Release, Row, Statement } from "../backend.js";
+import { sha256 } from "../chain.js";
 import { explainTrouble, replaced } from "../troubles.js";
 import { readAddress, takeSeat } from "./address.js";
 import { holdsStore, prepareFolder } from "./folder.js";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { sha256 } from "../../events/stored.js";
 import { type Backend, type Holds, type Lapse, type Release, type Statement, sql } from "../backend.js";
+import { sha256 } from "../chain.js";
 import type { Server } from "./server.js";
 import { Session } from "./session.js";
 

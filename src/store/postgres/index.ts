@@ -2,7 +2,6 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { codeOf } from "../../errors.js";
-import { sha256 } from "../../events/stored.js";
 import { stateFolder } from "../../state-folder.js";
 import {
   type Backend,
@@ -15,6 +14,7 @@ import {
   type Statement,
   sql,
 } from "../backend.js";
+import { sha256 } from "../chain.js";
 import { migrate } from "../schema.js";
 import { QuietClient, runBatch } from "./batch.js";
 import { AdvisoryHolds, onLock } from "./holds.js";

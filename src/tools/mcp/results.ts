@@ -1,6 +1,6 @@
 import type { CallToolResult } from "@modelcontextprotocol/client";
 import { tryRead } from "../../errors.js";
-import type { Image } from "../../events/agents.js";
+import type { Image } from "../../models/protocol.js";
 import { isTooDeep, TOO_DEEP } from "../../nesting.js";
 import { parseJson } from "../../text.js";
 import { IMAGE_BYTES, IMAGE_TYPES } from "../images.js";

@@ -1,7 +1,7 @@
 /** A server's tools, in the form that the strictest model servers take. */
 import type { Tool as Listed } from "@modelcontextprotocol/client";
-import type { ToolSpec } from "../../events/shapes.js";
-import { sha256 } from "../../events/stored.js";
+import type { ToolSpec } from "../../models/protocol.js";
+import { sha256 } from "../../store/chain.js";
 import { clip } from "../../text.js";
 import { choicesIn, parametersOf } from "./parameters.js";
 

@@ -1,4 +1,4 @@
-import type { EffectKind } from "../../events/step.js";
+import type { EffectKind } from "../outcomes.js";
 import { type Tool, ToolError } from "../tool.js";
 import type { Connection } from "./connection.js";
 import { toolResultOf } from "./results.js";

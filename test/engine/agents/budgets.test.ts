@@ -21,7 +21,7 @@ function team(first, change = (reply) => reply) {
 }
 
 async function resting(engine, run) {
-  await engine.runtime.drivers.idle();
+  await engine.runtime.kernel.idle();
   return run.result();
 }
 const waitsOf = async (engine) => (await engine.list()).flatMap(({ waitingFor }) => waitingFor);
@@ -48,7 +48,7 @@ test.each([
   expect(result).toMatchObject({ status: "success", usage: { inputTokens: 90 * turns.length } });
   expect(result.cost).toBeCloseTo(turns.length);
   expect(result.usage.byStage.subagents.inputTokens).toBe(tokensOf((task) => task !== "Lead."));
-  await engine.runtime.drivers.idle();
+  await engine.runtime.kernel.idle();
   const totals = (await engine.sessions.list()).map(({ byModel }) => byModel.scripted.inputTokens);
   expect(totals.reduce((sum, tokens) => sum + tokens)).toBe(result.usage.inputTokens);
   expect(await engine.replay(run.id)).toEqual(result);

@@ -20,8 +20,7 @@ const names = (request) => request.tools.map((offered) => offered.name);
 
 async function firstRequest(engineOptions, startOptions, caller = "local") {
   const model = steps(done());
-  const engine = await testEngine({ model, subagents: false, ...engineOptions });
-  engine.runtime.caller = caller;
+  const engine = await testEngine({ model, subagents: false, ...engineOptions }, { caller });
   const run = await engine.start({ task: "Task.", ...startOptions });
   const [{ data }] = await eventsOf(run, "run.started");
   return { ...model.requests[0], settings: data.settings, result: await run.result() };

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { changeSession, sessionStream } from "../../../src/engine/sessions/session.js";
+import { changeSession, sessionStream } from "../../../src/agent/sessions/session.js";
 import { readCheckpoint } from "../../../src/store/checkpoints.js";
 import { Store } from "../../../src/store/store.js";
 import { scriptedModel } from "../../../src/testing.js";

@@ -57,7 +57,7 @@ test("in run mode the thread is the child's only while it works", async () => {
   expect((await send("Only the odd ones.", { queue: "steer" })).id).toBe(runId);
   open();
   const { sessionKey } = await parent.result();
-  await engine.runtime.drivers.idle();
+  await engine.runtime.kernel.idle();
   expect(await sessionOf()).toBe(sessionKey);
 });
 

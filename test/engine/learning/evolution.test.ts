@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { promote, rollBack } from "../../../src/engine/learning/curate.js";
-import { readLedger } from "../../../src/engine/learning/library.js";
+import { promote, rollBack } from "../../../src/agent/learning/curate.js";
+import { readLedger } from "../../../src/agent/learning/library.js";
 import { call, done, eventsOf, testEngine, toolResults } from "../../support/engine.js";
 import { folder, until, writeFiles } from "../../support/files.js";
 import { pick, report, skillFile, suggest, write } from "../../support/skills.js";
@@ -193,18 +193,15 @@ test.each(["run.noted", "run.analyzed", "version.added"])(
     // This engine's store takes nothing more once that event is durable.
     let dead = false;
     const { store } = engine.runtime;
-    engine.runtime.store = new Proxy(store, {
-      get: (_, key) =>
-        key === "append"
-          ? async (commit) => {
-              if (dead) throw new Error("Killed.");
-              await store.append(commit);
-              dead = commit.events.some((event) => event.type === type);
-            }
-          : (store[key].bind?.(store) ?? store[key]),
-    });
+    const { append } = store;
+    store.append = async (commit) => {
+      if (dead) throw new Error("Killed.");
+      await append.call(store, commit);
+      dead = commit.events.some((event) => event.type === type);
+    };
     const first = await engine.start({ task: "Go.", model });
     await expect(first.result()).rejects.toThrow("Killed.");
+    store.append = append;
 
     const result = await (await (await testEngine({ ...settings, model })).resume(first.id)).result();
     expect(result).toMatchObject({ evolvedSkills: [{ name: "a" }], analysis: { error: null } });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { changeLedger, flaggedTools, readLedger } from "../../../src/engine/learning/library.js";
+import { changeLedger, flaggedTools, readLedger } from "../../../src/agent/learning/library.js";
 import { defineTool } from "../../../src/index.js";
 import { sql } from "../../../src/store/backend.js";
 import { SideStream } from "../../../src/store/side-stream.js";

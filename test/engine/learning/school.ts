@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { allSkills, detailsOf } from "../../../src/engine/learning/catalogue.js";
-import { openLibrary } from "../../../src/engine/learning/library.js";
+import { allSkills, detailsOf } from "../../../src/agent/learning/catalogue.js";
+import { openLibrary } from "../../../src/agent/learning/library.js";
 import { testEngine } from "../../support/engine.js";
 import { byPurpose, obey, pick, report, skillRoot } from "../../support/skills.js";
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { rollBack } from "../../../src/engine/learning/curate.js";
+import { rollBack } from "../../../src/agent/learning/curate.js";
 import { call, calls, done, toolResults } from "../../support/engine.js";
 import { folder } from "../../support/files.js";
 import { pick, report, select, skillFile, suggest, write } from "../../support/skills.js";

@@ -2,7 +2,7 @@ import { execSync } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { concludeTrial, planTrial, prepareSide } from "../../../src/engine/learning/trial.js";
+import { concludeTrial, planTrial, prepareSide } from "../../../src/agent/learning/trial.js";
 import { sandboxProblem } from "../../../src/tools/sandbox.js";
 import { filesIn } from "../../store/support.js";
 import { call, done, toolResults } from "../../support/engine.js";

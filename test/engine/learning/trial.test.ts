@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { proposeFix } from "../../../src/engine/learning/propose.js";
-import { concludeTrial, planTrial, prepareSide } from "../../../src/engine/learning/trial.js";
+import { proposeFix } from "../../../src/agent/learning/propose.js";
+import { concludeTrial, planTrial, prepareSide } from "../../../src/agent/learning/trial.js";
 import { defineTool } from "../../../src/index.js";
 import { done } from "../../support/engine.js";
 import { report, suggest, write } from "../../support/skills.js";

@@ -1,4 +1,4 @@
-import type { RunEvent } from "../../../src/events/index.js";
+import type { RunEvent } from "../../../src/agent/events.js";
 import { expect } from "../world.js";
 import { find, logOf } from "./log.js";
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { RunEvent } from "../../../src/events/index.js";
-import type { ToolCall } from "../../../src/events/model.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import type { ToolCall } from "../../../src/models/protocol.js";
 import { HARNESS } from "../outside.js";
 import { CLIENT_TOOL, MCP_PREFIX, toolNamed } from "../tools.js";
 import { expect, type World } from "../world.js";

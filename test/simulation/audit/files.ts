@@ -1,4 +1,4 @@
-import type { RunEvent } from "../../../src/events/index.js";
+import type { RunEvent } from "../../../src/agent/events.js";
 import { treeOf, WORKSPACE_FILES } from "../files.js";
 import { expect, type World } from "../world.js";
 

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { replayRun } from "../../../src/engine/catalogue.js";
-import { loadRun } from "../../../src/engine/load.js";
+import { freeze } from "../../../src/agent/checkpoint.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import { loadRun } from "../../../src/agent/reducer.js";
+import { replayRun } from "../../../src/agent/replay.js";
+import { type RunResult, summaryOf } from "../../../src/agent/result.js";
+import type { RunState } from "../../../src/agent/state.js";
 import { messageOf } from "../../../src/errors.js";
-import type { RunEvent } from "../../../src/events/index.js";
-import { freeze } from "../../../src/state/checkpoint.js";
-import type { RunState } from "../../../src/state/fold.js";
-import { type RunResult, summaryOf } from "../../../src/state/result.js";
 import { readRuns } from "../../../src/store/runs.js";
 import { noting } from "../coverage.js";
 import { expect, Violation, type World } from "../world.js";

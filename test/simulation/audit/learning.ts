@@ -1,5 +1,5 @@
-import { SKILLS_STREAM } from "../../../src/engine/learning/library.js";
-import type { RunEvent } from "../../../src/events/index.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import { SKILLS_STREAM } from "../../../src/agent/learning/library.js";
 import { expect, type World } from "../world.js";
 import { recordsOf } from "./log.js";
 

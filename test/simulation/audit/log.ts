@@ -1,5 +1,5 @@
-import { SESSION_PREFIX } from "../../../src/engine/sessions/session.js";
-import type { RunEvent } from "../../../src/events/index.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import { SESSION_PREFIX } from "../../../src/agent/sessions/session.js";
 import { readEvents } from "../../../src/store/events.js";
 import type { Store } from "../../../src/store/store.js";
 

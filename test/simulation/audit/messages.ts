@@ -1,5 +1,5 @@
-import { sessionIdOf } from "../../../src/engine/sessions/session.js";
-import type { RunEvent } from "../../../src/events/index.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import { sessionIdOf } from "../../../src/agent/sessions/session.js";
 import type { Message } from "../messages.js";
 import { SESSION } from "../start-options.js";
 import { expect, type World } from "../world.js";

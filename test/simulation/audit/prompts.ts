@@ -1,6 +1,6 @@
-import type { RunEvent } from "../../../src/events/index.js";
-import type { RunState } from "../../../src/state/fold.js";
-import { requestOf } from "../../../src/state/request.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import { requestOf } from "../../../src/agent/loop/request.js";
+import type { RunState } from "../../../src/agent/state.js";
 import { expect } from "../world.js";
 
 const REWRITES = ["phase.started", "context.compacted", "pictures.dropped"];

@@ -1,5 +1,5 @@
-import { sessionStream } from "../../../src/engine/sessions/session.js";
-import type { RunEvent } from "../../../src/events/index.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import { sessionStream } from "../../../src/agent/sessions/session.js";
 import { expect, type World } from "../world.js";
 import { find, logOf, sessionRecords } from "./log.js";
 

@@ -1,6 +1,6 @@
-import type { RunEvent } from "../../../src/events/index.js";
-import { answerOf } from "../../../src/state/answer.js";
-import { describeEvent } from "../../../src/state/describe.js";
+import { describeEvent } from "../../../src/agent/describe.js";
+import type { RunEvent } from "../../../src/agent/events.js";
+import { answerOf } from "../../../src/models/answer.js";
 import { expect, type World } from "../world.js";
 import { auditBudget } from "./budget.js";
 import { find, logOf } from "./log.js";

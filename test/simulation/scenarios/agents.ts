@@ -99,6 +99,7 @@ export const OUTSIDERS: Record<string, Fixed> = {
     permissions: 1,
     intrusions: [{ act: "resume", direct: true, at: "in live question" }],
   },
+  "harness-output": { ends: "failed", attempts: [], options: { outputSchema: { type: "array" } } },
   "harness-broken": { ends: "failed", attempts: ["broken"] },
   "harness-budget": {
     ends: "success success",

@@ -73,6 +73,7 @@ export const STOPS: Record<string, Fixed> = Object.fromEntries(
     phase2: skillFails(),
     analyzing: learning,
     evolving: learning,
+    writingSkills: learning,
   }).flatMap(([state, scenario]) =>
     (["cancel", "delay"] as const).map((act) => {
       const stopped = act === "cancel" ? "cancelled" : "incomplete";

@@ -1,0 +1,92 @@
+/** Joins two histories of skills that have parted. The store's stays as it is, and what it lacks is added at its end. */
+import { codeOf } from "../../errors.js";
+import { isLive } from "../../skills/current.js";
+import type { LearningEvent } from "../../skills/events.js";
+import { EMPTY_LEDGER, foldLedger, keyOf, type Version } from "../../skills/ledger.js";
+import type { SkillRef } from "../../skills/shapes.js";
+import { chainHash, type StoredEvent } from "../../store/chain.js";
+import { readEvents } from "../../store/events.js";
+import type { Store } from "../../store/store.js";
+import { shellQuote } from "../../text.js";
+import { parseLearningEvent, SKILLS_STREAM } from "../learning/library.js";
+
+/** `json` is the data as stored, with any fields that a later refold has added. */
+type Dated = LearningEvent & { at: number; json: string };
+
+export function readSkillEvent({ type, data, at }: StoredEvent): Dated {
+  return { ...parseLearningEvent({ type, data: JSON.parse(data) }), at, json: data };
+}
+
+/** A run counts once, whenever each store took note of it. */
+function identityOf({ type, data, at, json }: Dated): string {
+  return `${type} ${"uid" in data ? data.uid : `${at} ${json}`}`;
+}
+
+function without(events: Dated[], others: Dated[]): Dated[] {
+  const known = new Set(others.map(identityOf));
+  return events.filter((event) => !known.has(identityOf(event)));
+}
+
+/** The skill whose selectable text the event can change. */
+function skillOf({ type, data }: Dated): string | undefined {
+  if (type === "version.added") return data.skill.name;
+  return type === "version.marked" ? data.name : undefined;
+}
+
+function awaitsReview(version: SkillRef): string {
+  return `The skill ${keyOf(version)} waits for review, since the store has changed that skill too. See \`refold skills history\`.`;
+}
+
+/** What to say of a decision of the file's that is left out. Nothing, where the store has come to the same. */
+function overruled(ours: Version | undefined, theirs: Version | undefined): string[] {
+  if (!ours || !theirs || ours.status === theirs.status || (isLive(ours) && isLive(theirs))) return [];
+  if (theirs.status === "pending") return [];
+  const [does, command] = isLive(theirs) ? ["promotes", "promote"] : ["rolls back", "rollback"];
+  return [
+    `The file ${does} ${keyOf(ours)}, which stays ${ours.status} here, since the store has changed that skill too. To follow the file: \`refold skills ${command} ${shellQuote(ours.name)} ${ours.version}\``,
+  ];
+}
+
+/** Where both have changed a skill, the store's decisions stand, and the file's new versions wait for review. */
+function additions(ours: Dated[], theirs: Dated[]): { events: Dated[]; warnings: string[] } {
+  const contested = new Set(without(ours, theirs).flatMap((event) => skillOf(event) ?? []));
+  const known = ours.reduce(foldLedger, EMPTY_LEDGER).versions;
+  const final = theirs.reduce(foldLedger, EMPTY_LEDGER).versions;
+  const warnings: string[] = [];
+  const events = without(theirs, ours).flatMap((event): Dated[] => {
+    if (!contested.has(skillOf(event) ?? "")) return [event];
+    if (event.type === "version.marked")
+      warnings.push(...overruled(known[keyOf(event.data)], final[keyOf(event.data)]));
+    if (event.type !== "version.added" || known[keyOf(event.data.skill)]) return [];
+    const { skill } = event.data;
+    const status = final[keyOf(skill)]?.status === "rolledBack" ? "rolledBack" : "pending";
+    if (status === "pending") warnings.push(awaitsReview(skill));
+    const data = { ...event.data, skill: { ...skill, status } } as const;
+    return [{ ...event, data, json: JSON.stringify(data) }];
+  });
+  return { events, warnings: [...new Set(warnings)] };
+}
+
+/** It is one commit, and adds nothing the second time. Returns what did not go in as the file has it. */
+export async function mergeSkills(store: Store, fromFile: StoredEvent[]): Promise<string[]> {
+  const theirs = fromFile.map(readSkillEvent);
+  while (true) {
+    const stored: StoredEvent[] = [];
+    for await (const event of readEvents(store, SKILLS_STREAM)) stored.push(event);
+    const { events, warnings } = additions(stored.map(readSkillEvent), theirs);
+    const after = stored.at(-1)?.hash ?? "";
+    let hash = after;
+    const chained = events.map(({ type, json, at }, index): StoredEvent => {
+      const unhashed = { seq: stored.length + index + 1, at, type, state: "{}", data: json };
+      hash = chainHash(hash, unhashed);
+      return { stream: SKILLS_STREAM, ...unhashed, hash };
+    });
+    try {
+      if (chained.length > 0) await store.append({ events: chained, after, also: [] });
+      return warnings;
+    } catch (error) {
+      // A run has ended meanwhile.
+      if (codeOf(error) !== "conflict") throw error;
+    }
+  }
+}

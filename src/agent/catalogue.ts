@@ -1,0 +1,113 @@
+import { RefoldError } from "../errors.js";
+import { isRunId, noSuchRun } from "../kernel/ids.js";
+import type { ListedRun, RunFilter } from "../store/runs.js";
+import { countUnlisted, idsStartingWith, readRun, readRuns } from "../store/runs.js";
+import type { Store } from "../store/store.js";
+import { loadRun } from "./reducer.js";
+import type { RunStatus, RunSummary } from "./result.js";
+
+/** Filters, and the page to give. */
+export interface ListOptions {
+  /** Only runs with this status. */
+  status?: RunStatus;
+  /** Part of the id, or of the task's first 1,500 characters, in any case. */
+  search?: string;
+  /** The default is 50. */
+  limit?: number;
+  /** The id of the last run on the page before. */
+  after?: string;
+}
+
+/** A row that the first release wrote for a run at work leaves out the run's later steps. */
+export async function unlistedSteps(store: Store, { id, status }: RunSummary): Promise<number> {
+  return status === "running" ? countUnlisted(store, id, ["model.replied", "attempt.requested"]) : 0;
+}
+
+async function withAllSteps(store: Store, listed: ListedRun): Promise<RunSummary> {
+  const summary = listed as RunSummary;
+  return { ...summary, steps: summary.steps + (await unlistedSteps(store, summary)) };
+}
+
+async function readSummary(store: Store, id: string): Promise<RunSummary | undefined> {
+  const listed = await readRun(store, id);
+  return listed && withAllSteps(store, listed);
+}
+
+async function readSummaries(store: Store, filter: RunFilter): Promise<RunSummary[]> {
+  return Promise.all((await readRuns(store, filter)).map((listed) => withAllSteps(store, listed)));
+}
+
+export async function expectRun(store: Store, id: string): Promise<RunSummary> {
+  const summary = isRunId(id) ? await readSummary(store, id) : undefined;
+  if (!summary) throw noSuchRun(id);
+  return summary;
+}
+
+/** Whether a run has a driver is not in the store, so what is `running` there may be `interrupted`. */
+export async function unlessInterrupted<Read extends { status: RunStatus }>(
+  { backend }: Store,
+  id: string,
+  read: () => Promise<Read>,
+): Promise<Read> {
+  // Asked before and after, so that a run which ends or is taken up meanwhile is not called interrupted.
+  const wasDriven = isRunId(id) && (await backend.isHeld(id));
+  const run = await read();
+  const abandoned = run.status === "running" && !wasDriven && !(await backend.isHeld(id));
+  return abandoned ? { ...run, status: "interrupted" } : run;
+}
+
+/** Newest first. */
+export async function listRuns(
+  store: Store,
+  { status, search, limit = 50, after }: ListOptions,
+): Promise<RunSummary[]> {
+  if (!Number.isInteger(limit) || limit < 1)
+    throw new RefoldError("invalid_input", "limit must be a whole number from 1 up.");
+  const filter = {
+    status: status === "interrupted" ? "running" : status,
+    open: status && OPEN.includes(status),
+    search,
+    limit,
+  };
+  const found: RunSummary[] = [];
+  for (let last = after === undefined ? undefined : await expectRun(store, after); found.length < limit; ) {
+    const page = await readSummaries(store, { ...filter, after: last });
+    for (const run of page) {
+      const readAgain = async (): Promise<RunSummary> => (await readSummary(store, run.id)) ?? run;
+      const shown = run.status === "running" ? await unlessInterrupted(store, run.id, readAgain) : run;
+      if (!status || shown.status === status) found.push(shown);
+    }
+    if (page.length < limit) break;
+    last = page.at(-1);
+  }
+  return found.slice(0, limit);
+}
+
+const OPEN: RunStatus[] = ["queued", "running", "interrupted", "waiting"];
+
+async function isSubAgent(store: Store, { id }: RunSummary): Promise<boolean> {
+  const parent = (await loadRun(store, id).catch(() => undefined))?.state.ties.parent?.run;
+  return parent !== undefined && (await readRun(store, parent)) !== undefined;
+}
+
+/** An id as people type it: whole, a unique prefix, or `last`, which is the newest that no other run started. */
+export async function resolveId(store: Store, typed: string): Promise<string> {
+  if (typed === "last") {
+    let [newest] = await readSummaries(store, { limit: 1 });
+    while (newest && (await isSubAgent(store, newest)))
+      [newest] = await readSummaries(store, { limit: 1, after: newest });
+    if (!newest)
+      throw new RefoldError(
+        "run_not_found",
+        'This store has no runs yet. Start one with `refold run "task"`.',
+      );
+    return newest.id;
+  }
+  const [first, ...others] = isRunId(typed) ? await idsStartingWith(store, typed, 4) : [];
+  if (first === undefined) throw noSuchRun(typed);
+  if (first === typed || others.length === 0) return first;
+  throw new RefoldError(
+    "ambiguous_id",
+    `More than one run starts with ${typed}: ${[first, ...others].join(", ")}. Type more of the id.`,
+  );
+}

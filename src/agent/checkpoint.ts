@@ -1,0 +1,73 @@
+import type { LogReader } from "../kernel/fold.js";
+import type { Image, Message } from "../models/protocol.js";
+import type { RunEvent } from "./events.js";
+import { decode } from "./events.js";
+import { fromResult, type Transcript } from "./loop/transcript-view.js";
+import type { RunState } from "./state.js";
+
+interface Frozen extends Omit<RunState, "charts" | "stack" | "transcript"> {
+  stack: { id: string; value: string; context: unknown }[];
+  /** Tool results are the bulk of a window, and the log has them. The call's id stands for each. */
+  transcript: Omit<Transcript, "window"> & { window: (Message | string)[] };
+}
+
+/** The task's pictures are in the first event, and a checkpoint holds no copy. */
+function withTaskImages(state: RunState, images: Image[]): RunState {
+  const { ties, transcript } = state;
+  if (!ties.input.images) return state;
+  const opening = transcript.opening.map((message) =>
+    "images" in message ? { ...message, images } : message,
+  );
+  return {
+    ...state,
+    ties: { ...ties, input: { ...ties.input, images } },
+    transcript: { ...transcript, opening },
+  };
+}
+
+/** The state as JSON. It is only ever a cache, so its shape may change with any build. */
+export function freeze(state: RunState): string {
+  const { charts: _charts, stack, transcript, ...rest } = withTaskImages(state, []);
+  // A result that has lost its pictures is kept as it is now, so that loading never reads those again.
+  const window = transcript.window.map((message, index) =>
+    message.role === "tool" && index >= transcript.picturesDropped ? message.callId : message,
+  );
+  const frozen: Frozen = {
+    ...rest,
+    transcript: { ...transcript, window },
+    stack: stack.map(({ machine, value, context }) => ({ id: machine.id, value, context })),
+  };
+  return JSON.stringify(frozen);
+}
+
+/** Undefined: the log lacks a result that the checkpoint needs. */
+export async function thaw(
+  json: string,
+  { charts }: RunState,
+  { first, latest }: LogReader,
+): Promise<RunState | undefined> {
+  const { stack: machines, transcript, ...rest } = JSON.parse(json) as Frozen;
+  const stack = machines.map(({ id, value, context }) => {
+    const machine = charts[id];
+    if (!machine) throw new Error(`The run has no machine named ${id}.`);
+    return machine.resolveState({ value, context });
+  });
+  const results = await latest(
+    "tool.finished",
+    transcript.window.filter((kept) => typeof kept === "string").length,
+  );
+  const window: Message[] = [];
+  for (const kept of transcript.window) {
+    if (typeof kept !== "string") {
+      window.push(kept);
+      continue;
+    }
+    const stored = results.pop();
+    const result = stored && (decode(stored) as RunEvent<"tool.finished">).data;
+    if (result?.call !== kept) return undefined;
+    window.push(fromResult(result));
+  }
+  const state = { ...rest, transcript: { ...transcript, window }, charts, stack };
+  if (!state.ties.input.images) return state;
+  return withTaskImages(state, (decode(first) as RunEvent<"run.started">).data.input?.images ?? []);
+}

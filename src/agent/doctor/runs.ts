@@ -1,0 +1,65 @@
+import { DivergenceError } from "../../kernel/replay.js";
+import { type Statement, sql } from "../../store/backend.js";
+import { type Checkpoint, readCheckpoint } from "../../store/checkpoints.js";
+import { readContent } from "../../store/content.js";
+import { lastSeq, readPages } from "../../store/events.js";
+import { isListedAs, putRun } from "../../store/runs.js";
+import type { Store } from "../../store/store.js";
+import { parseJson } from "../../text.js";
+import { unlistedSteps } from "../catalogue.js";
+import type { RunEvent } from "../events.js";
+import { replay } from "../replay.js";
+import { summaryOf } from "../result.js";
+import type { Runtime } from "../runtime.js";
+import type { RunState } from "../state.js";
+
+/** A projection that disagrees with the log, and what makes it again. */
+export interface Repair {
+  stream: string;
+  projection: "list" | "checkpoint";
+  /** The run's last event when the repair was worked out. */
+  seq: number;
+  statement: Statement;
+}
+
+/** Replays a run, and compares its projections with the fold. It throws if the log itself is at fault. */
+export async function checkRun(
+  store: Store,
+  id: string,
+  visit: (event: RunEvent) => void,
+): Promise<{ events: number; repairs: Repair[] }> {
+  const checkpoint = await readCheckpoint(store, id);
+  const fold = async (checkpoint?: Checkpoint): Promise<RunState> =>
+    (await replay(readPages(store, id), (digest) => readContent(store, digest), { checkpoint, visit })).state;
+  let isCheckpointWrong = checkpoint !== undefined && !parseJson(checkpoint.json);
+  const state = await fold(isCheckpointWrong ? undefined : checkpoint).catch((error) => {
+    isCheckpointWrong = error instanceof DivergenceError && error.subject.startsWith("checkpoint");
+    return isCheckpointWrong ? fold() : Promise.reject(error);
+  });
+
+  const repairs: Repair[] = [];
+  const repair = (projection: Repair["projection"], statement: Statement): void =>
+    void repairs.push({ stream: id, projection, seq: state.seq, statement });
+  if (isCheckpointWrong) repair("checkpoint", sql("DELETE FROM checkpoints WHERE stream = $1", id));
+  const [summary, { task }] = [summaryOf(state), state.run];
+  const listed = { ...summary, steps: summary.steps - (await unlistedSteps(store, summary)) };
+  if (!(await isListedAs(store, listed, task))) repair("list", putRun(summary, state.seq, task));
+  return { events: state.seq, repairs };
+}
+
+/** False: the run is being driven or has moved on, and its driver writes its projections itself. */
+export async function applyRepair({ store, kernel }: Runtime, repair: Repair): Promise<boolean> {
+  let applied = false;
+  await kernel.holding(repair.stream, async () => {
+    applied = (await lastSeq(store, repair.stream)) === repair.seq;
+    if (applied) await store.query(repair.statement);
+    return undefined;
+  });
+  return applied;
+}
+
+/** Runs that the list has and the log has not. Both are deleted in one commit, so their events are lost. */
+export async function runsWithoutEvents(store: Store): Promise<string[]> {
+  const text = "SELECT id FROM runs WHERE NOT EXISTS (SELECT FROM events WHERE stream = runs.id) ORDER BY id";
+  return (await store.query(sql(text))).map(([id]) => id as string);
+}

@@ -1,0 +1,51 @@
+import { z } from "zod";
+import { fact, transition } from "../../kernel/events.js";
+import { count, digest } from "../../shapes.js";
+
+const paths = z.array(z.string());
+const kept = z.array(z.object({ path: z.string(), reason: z.string() }));
+
+export const fileEvents = {
+  /** The files as the run found them. Null, with a reason, where they could not be stored. */
+  "workspace.scanned": fact({
+    snapshot: digest.nullable(),
+    reason: z.string().optional(),
+    /** What all of the run's snapshots leave out. */
+    rules: digest.optional(),
+    /** Git's branch and commit. */
+    head: z.string().optional(),
+  }),
+  /** A later snapshot could not be taken. After a `lasting` reason, the run tries no more. */
+  "workspace.missed": fact({ reason: z.string(), lasting: z.boolean() }),
+  /** A cleanup's plan, which is durable before any file is touched. */
+  "workspace.restoring": fact({
+    from: digest,
+    to: digest,
+    /** Unstored paths that stay, for a reason that the snapshots do not show. */
+    kept: kept.optional(),
+    /** The stored files that go are moved aside too. */
+    saves: z.boolean().optional(),
+  }),
+  "workspace.restored": transition({
+    after: digest.nullable(),
+    /** Why nothing was undone. */
+    skipped: z.string().optional(),
+    restored: paths.optional(),
+    removed: paths.optional(),
+    /** What differs from the phase's start, and stays so. */
+    kept: kept.optional(),
+    /** Unstored paths that the phase made. They are now under `aside`. */
+    movedAside: paths.optional(),
+    /** Files that were removed or replaced, and may have been the only copy of something. They are under `aside` too. */
+    saved: paths.optional(),
+    aside: z.string().optional(),
+    /** Unstored paths that were there before. */
+    untouched: paths.optional(),
+    /** Unstored paths that the phase deleted or replaced. */
+    lost: paths.optional(),
+    /** A checkout at this event gives the files as the phase left them. */
+    checkoutAt: count.optional(),
+    /** How many names did not fit in these lists. */
+    more: count.optional(),
+  }),
+};

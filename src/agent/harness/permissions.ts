@@ -1,0 +1,60 @@
+import type { Attempt } from "../../harnesses/harness.js";
+import { Watch } from "../../kernel/notices.js";
+import { isTooDeep } from "../../nesting.js";
+import { accepts } from "../charts/offer.js";
+import { isCovered } from "../loop/calls.js";
+import { isUndecided, type OpenCall } from "../loop/calls-view.js";
+import { isPermitted } from "../loop/tool-names.js";
+import type { Journal, Runtime } from "../runtime.js";
+
+type Request = Parameters<Attempt["requestPermission"]>[0];
+
+/** Notices can be lost. */
+const POLL_MS = 1000;
+
+/** Puts an attempt's questions to the run's approvals, one at a time. Once `over` aborts, the answer is no. */
+export function permissionsFor(
+  { store }: Runtime,
+  journal: Journal,
+  call: string,
+  over: AbortSignal,
+): Attempt["requestPermission"] {
+  async function ask({ tool, input }: Request): Promise<boolean> {
+    if (over.aborted || !isPermitted(journal.state.run.settings, tool)) return false;
+    if (isCovered(journal.state, tool)) return true;
+    if (isTooDeep(input)) return false;
+    const watch = new Watch(store, ({ stream }) => stream === journal.stream);
+    try {
+      journal.record("approval.requested", { call, kind: "permission", tool, input });
+      await journal.commit();
+      while (!over.aborted && !openCall(journal, call)?.decision) await watch.next(POLL_MS, over);
+    } finally {
+      watch.stop();
+    }
+    if (over.aborted) return false;
+    const decision = openCall(journal, call)?.decision;
+    // The agent may act on the decision only once it cannot be lost.
+    await journal.commit();
+    // The agent would go on with its own arguments, which are not the ones approved.
+    return decision?.granted === true && !decision.edited && !over.aborted;
+  }
+
+  let last: Promise<unknown> = Promise.resolve();
+  return (request) => {
+    const answer = last.then(() => ask(request));
+    last = answer.catch(() => {});
+    return answer;
+  };
+}
+
+export function openCall({ state }: Journal, id: string): OpenCall | undefined {
+  return state.calls.open.find((call) => call.id === id);
+}
+
+/** Closes a question whose asker has gone, so that nobody is kept waiting for it. */
+export function withdrawQuestion(journal: Journal, call: string): void {
+  const open = openCall(journal, call);
+  const data = { call, by: "refold", reason: "The agent that asked has stopped." };
+  if (open && isUndecided(open) && accepts(journal.state, { type: "approval.denied", data }))
+    journal.record("approval.denied", data);
+}

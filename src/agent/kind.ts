@@ -1,0 +1,134 @@
+import { codeOf, RefoldError } from "../errors.js";
+import type { Hooks, Kind, Performer, Timer } from "../kernel/kind.js";
+import { accepts } from "./charts/offer.js";
+import { decide } from "./decide.js";
+import { EFFECTS } from "./effects.js";
+import type { Draft } from "./events.js";
+import { gatherFromChildren, hasUnmergedChildFiles } from "./files/gather.js";
+import { isElsewhere } from "./files/placement.js";
+import { cutByFork } from "./files/prompts.js";
+import { bringWorkspace, checkMovable } from "./files/relocate.js";
+import { adaptToEngine, checkDrivable } from "./lifecycle/drivable.js";
+import { activeMeta, deadline, hasEnded } from "./lifecycle/pending.js";
+import { Toolbox } from "./loop/toolbox.js";
+import { traceOf } from "./observers/telemetry.js";
+import { agentReducer } from "./reducer.js";
+import type { Of } from "./requests.js";
+import { parseRequest } from "./requests.js";
+import type { EffectContext, Journal, Runtime } from "./runtime.js";
+import { standsInLine, tryAdmit } from "./sessions/admission.js";
+import { enqueue } from "./sessions/queue.js";
+import type { Settings } from "./settings.js";
+import type { RunState } from "./state.js";
+import { relayToParent, resultForParent } from "./subagents/children.js";
+import { CHILD_GONE, childResult } from "./subagents/prompts.js";
+import { waitingFor } from "./waiting.js";
+
+/** The agent as a kind of run. `runtime` is a function, since the runtime holds the kind in turn. */
+export function agentKind(runtime: () => Runtime): Kind<RunState, Draft> {
+  return {
+    ...agentReducer,
+    decide: (state, request) => decide(runtime(), state, parseRequest(request)),
+    open: (journal) => performerFor(runtime(), journal),
+    timer: (journal) => timerOf(runtime(), journal),
+    result: (state) => (state.run.outcome ? resultForParent(state) : undefined),
+    lostChild: (run) => ({ run, status: "cancelled", message: childResult(run, "cancelled", CHILD_GONE) }),
+    onFork: ({ calls }) =>
+      calls.open.map(({ id: call, name: tool, started, ranBefore }) => ({
+        type: "tool.finished",
+        data: {
+          call,
+          tool,
+          outcome: "interrupted",
+          output: cutByFork(started !== undefined || ranBefore === true),
+        },
+      })),
+    hooks: hooksOf(runtime),
+  };
+}
+
+function hooksOf(runtime: () => Runtime): Hooks<RunState, Draft> {
+  const changesIn = (request: unknown): Partial<Settings> =>
+    (request as Partial<Of<"resume">> | undefined)?.changes ?? {};
+  return {
+    isMessage: ({ kind }) => kind === "steer" || kind === "childReported",
+    forChildren(request) {
+      const { tokenBudget, maxCost } = changesIn(request);
+      const isNews = request.kind === "budgetChanged" || (tokenBudget ?? maxCost) !== undefined;
+      return isNews ? { kind: "budgetChanged" } : undefined;
+    },
+    // A crash can fall between a run's first commit and its place in its session's queue.
+    async onHold({ run, ties }) {
+      if (ties.session && run.epoch === 0) await enqueue(runtime(), ties.session, run.id);
+    },
+    onRecord(journal, event) {
+      const { router, observer } = runtime();
+      const { state, stream } = journal;
+      if (hasEnded(state)) router.objects.release(stream);
+      else router.objects.retain(stream, state.run.settings.modelObjects);
+      if (observer) journal.whenDurable(() => observer(event(), state));
+    },
+    isElsewhere: (state) => isElsewhere(runtime(), state),
+    async checkDrivable(state, request) {
+      checkDrivable(runtime(), state, changesIn(request));
+      await checkMovable(runtime(), state);
+    },
+    onClaim: (journal) => adaptToEngine(runtime(), journal),
+    standsInLine,
+    admit: (state) => tryAdmit(runtime(), state),
+  };
+}
+
+/** A run at work has its timeout, which counts driven time only. One that waits has its next try. */
+function timerOf({ clock }: Runtime, journal: Journal): Timer<Draft> | undefined {
+  const { state } = journal;
+  if (journal.effects.length === 0) {
+    const until = waitingFor(state).find((wait) => wait.until !== undefined)?.until;
+    if (until !== undefined) return { at: until, events: [{ type: "run.resumed", data: {} }] };
+  }
+  const due = deadline(state);
+  if (!due) return undefined;
+  const timedOut: Draft = { type: "run.timedOut", data: { seconds: due.seconds } };
+  // A run that waits for a person is not timed out until it goes on.
+  const fires = journal.effects.length > 0 && accepts(state, timedOut);
+  return { at: clock.now() + due.atDrivenMs - journal.drivenMs, events: fires ? [timedOut] : [] };
+}
+
+async function performerFor(runtime: Runtime, journal: Journal): Promise<Performer<Draft>> {
+  await bringWorkspace(runtime, journal);
+  const stopRelaying = relayToParent(runtime, journal.state);
+  const trace = traceOf(runtime, journal);
+  const shared = {
+    runtime,
+    journal,
+    toolbox: new Toolbox(runtime, journal),
+    memory: {},
+    inSpan: trace?.withinCall.bind(trace),
+  };
+  return {
+    async perform(_effect, signal) {
+      const work = (): Promise<void> => perform({ ...shared, signal });
+      return void (await (trace ? trace.withinRun(work) : work()));
+    },
+    close(error) {
+      trace?.end(error === undefined ? undefined : (codeOf(error) ?? "_OTHER"));
+      return stopRelaying();
+    },
+  };
+}
+
+/** Runs the effect that the innermost state names. */
+async function perform(work: EffectContext): Promise<void> {
+  const { journal, signal } = work;
+  while (hasUnmergedChildFiles(work) && !signal.aborted) await gatherFromChildren(work);
+  // The run may have moved on meanwhile.
+  const name = signal.aborted ? undefined : activeMeta(journal.state).effect;
+  if (name === undefined) return;
+  const effect = EFFECTS[name];
+  if (!effect)
+    throw new RefoldError(
+      "effect_unknown",
+      `The run's machines ask for ${name}. Upgrade refold to resume it.`,
+    );
+  await effect(work);
+}

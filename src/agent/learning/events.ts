@@ -1,0 +1,53 @@
+import { z } from "zod";
+import { fact, transition } from "../../kernel/events.js";
+import { count, problem } from "../../shapes.js";
+import { assignment, chosenSkill, evolutionType, skillRef, versionStatus } from "../../skills/shapes.js";
+
+function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+  return z.preprocess((given) => given ?? [], z.array(item).default([]));
+}
+const words = z.preprocess((given) => given ?? "", z.string().default(""));
+
+/** The arguments of `report_analysis`. Models leave out, or send null for, what they have nothing to say of. */
+export const analysisReport = z.object({
+  taskCompleted: z.boolean(),
+  note: words,
+  toolIssues: listOf(z.object({ tool: z.string(), note: words })),
+  skills: listOf(z.object({ name: z.string(), applied: z.boolean(), note: words })),
+  suggestions: listOf(z.object({ type: evolutionType, targets: listOf(z.string()), direction: z.string() })),
+});
+export type AnalysisReport = z.infer<typeof analysisReport>;
+
+const evolvedSkill = skillRef.extend({
+  origin: evolutionType,
+  parents: z.array(skillRef),
+  status: versionStatus,
+});
+export type EvolvedSkill = z.infer<typeof evolvedSkill>;
+
+/** A suggestion that led to no skill. */
+export const dropped = z.object({ type: evolutionType, targets: z.array(z.string()), reason: z.string() });
+export type Dropped = z.infer<typeof dropped>;
+
+/** Choosing skills, and what follows a run's outcome. `index` is a place in the plan's assignments. */
+export const learningEvents = {
+  /** Makes the run one side of a trial: it gets these skills and no others, and counts in no record. */
+  "skills.pinned": fact({ skills: z.array(chosenSkill) }),
+  "skills.selected": transition({
+    skills: z.array(chosenSkill),
+    plan: z.string().optional(),
+    /** The names that the model chose from. */
+    candidates: z.array(z.string()).optional(),
+    /** Skills that were skipped, or why selection failed. */
+    warnings: z.array(z.string()).optional(),
+  }),
+  "skill.retrieved": fact({ skill: chosenSkill.omit({ body: true }) }),
+
+  /** This run's outcome made a provisional version trusted, or rolled it back. */
+  "skill.judged": fact({ ...skillRef.shape, status: versionStatus }),
+  "evolution.planned": fact({ assignments: z.array(assignment), dropped: z.array(dropped) }),
+  "candidate.refused": fact({ index: count, problems: z.array(z.string()) }),
+  "skill.evolved": fact({ index: count, skill: evolvedSkill }),
+  "evolution.dropped": fact({ index: count, reason: z.string() }),
+  "learning.failed": fact({ error: problem }),
+};

@@ -1,0 +1,44 @@
+import type { EffectContext } from "../runtime.js";
+import { openLibrary } from "./library.js";
+import { planEvolution } from "./plan.js";
+import { recordErrors, recordReport, runChecks } from "./records.js";
+import { tryAssignment } from "./write.js";
+
+/** Records the analysis, and what is to be written of it. With nothing to write, the run ends. */
+export async function planSkills(work: EffectContext): Promise<void> {
+  const { runtime, journal } = work;
+  await unlessEnding(work, async () => {
+    await recordReport(work);
+    await runChecks(work);
+    const { run, analysis } = journal.state;
+    // A model that could not report is not asked to write.
+    if (!analysis.report || run.settings.evolution === "off") return false;
+    const plan = planEvolution(journal.state, await openLibrary(runtime, run.settings.skills));
+    if (plan.assignments.length + plan.dropped.length > 0) journal.record("evolution.planned", plan);
+    return plan.assignments.length > 0;
+  });
+}
+
+/** One try at the assignment in hand. */
+export function writeSkill(work: EffectContext): Promise<void> {
+  const { assignments, next } = work.journal.state.analysis;
+  const assignment = assignments?.[next];
+  return unlessEnding(work, async () => {
+    if (assignment) await tryAssignment(work, assignment);
+    return assignment !== undefined;
+  });
+}
+
+/** The one effect of the first release's charts, which plan and write in one state. */
+export function evolve(work: EffectContext): Promise<void> {
+  return work.journal.state.analysis.assignments ? writeSkill(work) : planSkills(work);
+}
+
+/** Ends the run, unless `step` says that more is to come. An error ends it too, since the outcome stands. */
+async function unlessEnding(work: EffectContext, step: () => Promise<boolean>): Promise<void> {
+  const { journal, signal } = work;
+  await journal.commit();
+  const goesOn = !journal.state.skills.pinned && (await recordErrors(work, step));
+  signal.throwIfAborted();
+  if (!goesOn) journal.record("run.ended", {});
+}

@@ -1,0 +1,57 @@
+import { keyOf, refOf } from "../../skills/ledger.js";
+import type { Assignment, SkillRef } from "../../skills/shapes.js";
+import { skillNamed } from "../../skills/skill.js";
+import { clip } from "../../text.js";
+import type { EventData } from "../events.js";
+import type { RunState } from "../state.js";
+import type { AnalysisReport, Dropped } from "./events.js";
+import type { Library } from "./library.js";
+
+const MOST_ASSIGNMENTS = 3;
+const DIRECTION_CHARS = 4000;
+
+type Suggestion = AnalysisReport["suggestions"][number];
+
+/** The evidence is about the text that the run used, so a target means that text and no later one. */
+function assign(
+  { run, skills, analysis }: RunState,
+  library: Library,
+  suggestion: Suggestion,
+): Assignment | string {
+  const { type, direction } = suggestion;
+  const known: SkillRef[] = [...skills.selected, ...skills.retrieved, ...library.skills];
+  const names = type === "captured" ? [] : [...new Set(suggestion.targets)];
+  const unknown = names.find((name) => !skillNamed(known, name));
+  if (unknown !== undefined) return `There is no skill named ${clip(unknown, 80)}.`;
+  if (type === "fix" && names.length !== 1) return "A fix needs exactly one target.";
+  if (type === "derived" && names.length === 0) return "A derived skill needs a parent.";
+  if (type === "captured" && (run.outcome?.status !== "success" || !analysis.report?.taskCompleted))
+    return "A skill is captured only from a run that succeeded.";
+  const targets = names.map((name) => refOf(skillNamed(known, name) as SkillRef));
+  return { type, targets, direction: clip(direction, DIRECTION_CHARS), source: run.id };
+}
+
+/** The analysis's suggestions first. Room that is left goes to what the periodic checks have asked for. */
+export function planEvolution(state: RunState, library: Library): EventData<"evolution.planned"> {
+  const assignments: Assignment[] = [];
+  const dropped: Dropped[] = [];
+  const isTaken = ({ type, targets: [target] }: Assignment): boolean =>
+    type === "fix" &&
+    assignments.some((other) => other.type === "fix" && other.targets[0]?.name === target?.name);
+
+  for (const suggestion of state.analysis.report?.suggestions ?? []) {
+    const drop = (reason: string): number =>
+      dropped.push({ type: suggestion.type, targets: suggestion.targets, reason });
+    const assigned = assign(state, library, suggestion);
+    if (typeof assigned === "string") drop(assigned);
+    else if (isTaken(assigned)) drop("This run fixes that skill already.");
+    else if (assignments.length === MOST_ASSIGNMENTS)
+      drop(`A run takes ${MOST_ASSIGNMENTS} suggestions at most.`);
+    else assignments.push(assigned);
+  }
+  for (const skill of library.skills) {
+    const request = library.ledger.requests[keyOf(skill)];
+    if (request && !isTaken(request) && assignments.length < MOST_ASSIGNMENTS) assignments.push(request);
+  }
+  return { assignments, dropped };
+}

@@ -1,0 +1,60 @@
+/** An evolved skill keeps its folder, where the SKILL.md still has the text that it replaced. */
+import { mkdirSync, readFileSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { replaceFile } from "../../durable-file.js";
+import { keyOf, type Version } from "../../skills/ledger.js";
+import {
+  foldersOf,
+  formatSkill,
+  type ParsedSkill,
+  parseSkill,
+  SKILL_FILE_BYTES,
+  skillFileText,
+  versionOf,
+} from "../../skills/skill.js";
+import { isFile } from "../../workspace/paths.js";
+import type { Runtime } from "../runtime.js";
+import type { RunState } from "../state.js";
+import { offeredSkills, readLedger } from "./library.js";
+
+/** The file to read in place of `path`. For the SKILL.md of an evolved skill, it is written into `scratch`. */
+export async function currentSkillFile(
+  runtime: Runtime,
+  state: RunState,
+  path: string,
+  scratch: string,
+): Promise<string> {
+  if (basename(path).toLowerCase() !== "skill.md" || !isFile(path) || statSync(path).size > SKILL_FILE_BYTES)
+    return path;
+  const onDisk = parseSkill(skillFileText(readFileSync(path)), basename(dirname(path)));
+  if (typeof onDisk === "string") return path;
+  const version = await versionInUse(runtime, state, onDisk, dirname(path));
+  if (!version) return path;
+  // The model may have been asked to edit the file, and must know that its text is another.
+  const remark = `# This is ${keyOf(version)}, the version in use. The file on disk has the older text that it was made from.`;
+  const copy = join(scratch, `${version.version}-${versionOf(onDisk)}.md`);
+  mkdirSync(scratch, { recursive: true, mode: 0o700 });
+  replaceFile(
+    copy,
+    formatSkill(version, onDisk.fields).replace("\n", () => `\n${remark}\n`),
+  );
+  return copy;
+}
+
+/** The run's own skills come first, since it goes on with those whatever has become of them. */
+async function versionInUse(
+  runtime: Runtime,
+  state: RunState,
+  onDisk: ParsedSkill,
+  folder: string,
+): Promise<Version | undefined> {
+  const own = [...state.skills.selected, ...state.skills.retrieved];
+  const isNamesake = ({ name }: { name: string }): boolean => name === onDisk.name;
+  const skill =
+    own.find(isNamesake) ??
+    own.find((derived) => foldersOf(derived).includes(folder)) ??
+    (await offeredSkills(runtime, state)).skills.find(isNamesake);
+  const version = skill && (await readLedger(runtime)).versions[keyOf(skill)];
+  // A file that has been edited since wins, as it does in selection.
+  return version && (!isNamesake(version) || version.base === versionOf(onDisk)) ? version : undefined;
+}

@@ -1,0 +1,142 @@
+import { codeOf } from "../../errors.js";
+import { type CurrentSkill, currentSkills } from "../../skills/current.js";
+import type { LearningEvent, StoredVersion } from "../../skills/events.js";
+import { keyOf, type Ledger, refOf } from "../../skills/ledger.js";
+import type { Assignment } from "../../skills/shapes.js";
+import { foldersOf, type SkillText, versionOf } from "../../skills/skill.js";
+import { jsonSchemaOf } from "../../tools/tool.js";
+import { consult } from "../models/consult.js";
+import { loadRun } from "../reducer.js";
+import type { EffectContext } from "../runtime.js";
+import { clashes, parentsOf, readCandidate, versionAdded, writtenSkill } from "./candidate.js";
+import { digestOf } from "./digest.js";
+import { changeLedger, openLibrary } from "./library.js";
+import { EVOLUTION_SYSTEM, evolutionRequest, WRITE_DESCRIPTION } from "./prompts.js";
+
+const TRIES = 3;
+const WRITE_SKILL = {
+  name: "write_skill",
+  description: WRITE_DESCRIPTION,
+  parameters: jsonSchemaOf(writtenSkill),
+};
+
+/** One try at the assignment in hand. It records a refused candidate, a new version, or the end of the assignment. */
+export async function tryAssignment(work: EffectContext, assignment: Assignment): Promise<void> {
+  const { runtime, journal } = work;
+  const { run, analysis } = journal.state;
+  const { next: index, refusals } = analysis;
+  const drop = (reason: string): void => journal.record("evolution.dropped", { index, reason });
+  const giveUp = async (reason: string): Promise<void> => {
+    await changeLedger(runtime, (ledger) => settling(ledger, assignment));
+    drop(reason);
+  };
+
+  const { skills, ledger } = await openLibrary(runtime, run.settings.skills);
+  if (reportWritten(work, ledger)) return;
+  if (run.stop) return drop(analysis.error?.message ?? run.stop.message);
+  const parents = parentsOf(assignment, skills, ledger);
+  if (typeof parents === "string") return giveUp(parents);
+  const problems = refusals.at(-1) ?? [];
+  if (refusals.length >= TRIES)
+    return giveUp(`${TRIES} candidates were refused, the last because ${problems.join("; ")}.`);
+
+  const { value, error, model } = await consult(work, {
+    purpose: "evolution",
+    model: run.settings.analysisModel,
+    step: refusals.length,
+    system: EVOLUTION_SYSTEM,
+    user: evolutionRequest(assignment, parents, await traceOf(work, assignment.source), problems),
+    tool: WRITE_SKILL,
+  });
+  // A periodic check's request stays open, for a run whose model does answer.
+  if (error !== undefined) return drop(error);
+  const candidate = readCandidate(value, assignment, runtime.secrets);
+  if (Array.isArray(candidate)) return journal.record("candidate.refused", { index, problems: candidate });
+  await journal.commit();
+  await submit(work, assignment, candidate, model);
+}
+
+/** Other runs and the user have had time to act, so all is checked again, in one step with the write. */
+async function submit(
+  work: EffectContext,
+  assignment: Assignment,
+  candidate: SkillText,
+  model: string,
+): Promise<void> {
+  const { runtime, journal } = work;
+  const { run, analysis } = journal.state;
+  const { files } = await openLibrary(runtime, run.settings.skills);
+  let objection: string | string[] = [];
+  const after = await changeLedger(runtime, (ledger) => {
+    if (written(work, ledger)) return [];
+    const skills = currentSkills(files, ledger);
+    const parents = parentsOf(assignment, skills, ledger);
+    const fixed = assignment.type === "fix" && typeof parents !== "string" ? parents[0] : undefined;
+    objection = typeof parents === "string" ? parents : clashes(candidate, fixed, skills, ledger);
+    if (typeof parents === "string" || objection.length > 0) return [];
+    const skill: StoredVersion = {
+      ...candidate,
+      version: versionOf(candidate),
+      ...inheritedFolders(parents),
+      origin: assignment.type,
+      parents: parents.map(refOf),
+      base: fixed?.file?.version,
+      sourceRun: assignment.source,
+      model,
+      reason: assignment.direction,
+      status: run.settings.evolution === "auto" ? "provisional" : "pending",
+      key: writingKey(work),
+    };
+    return [versionAdded(skill, parents, ledger), ...settling(ledger, assignment)];
+  });
+  if (reportWritten(work, after)) return;
+  if (typeof objection === "string")
+    journal.record("evolution.dropped", { index: analysis.next, reason: objection });
+  else journal.record("candidate.refused", { index: analysis.next, problems: objection });
+}
+
+function inheritedFolders(parents: CurrentSkill[]): Pick<StoredVersion, "folder" | "otherFolders"> {
+  const [folder, ...others] = new Set(parents.flatMap(foldersOf));
+  return { folder, otherFolders: others.length > 0 ? others : undefined };
+}
+
+function settling({ requests }: Ledger, { type, targets }: Assignment): LearningEvent[] {
+  return targets
+    .filter((target) => requests[keyOf(target)]?.type === type)
+    .map((data) => ({ type: "request.settled", data }));
+}
+
+function writingKey({ journal: { state } }: EffectContext): string {
+  return `${state.run.uid}:${state.analysis.next}`;
+}
+
+function written(work: EffectContext, { versions }: Ledger): StoredVersion | undefined {
+  const key = writingKey(work);
+  return Object.values(versions).find((version) => version.key === key);
+}
+
+/** A crash can fall between the store's event and the run's. */
+function reportWritten(work: EffectContext, ledger: Ledger): boolean {
+  const version = written(work, ledger);
+  if (!version) return false;
+  const { origin, parents, status } = version;
+  const skill = { ...refOf(version), origin, parents, status };
+  work.journal.record("skill.evolved", { index: work.journal.state.analysis.next, skill });
+  return true;
+}
+
+/** Undefined: the run that a periodic check names has been pruned. */
+async function traceOf(
+  { runtime: { store }, journal }: EffectContext,
+  id: string,
+): Promise<string | undefined> {
+  try {
+    return await digestOf(
+      store,
+      id === journal.state.run.id ? journal.state : (await loadRun(store, id)).state,
+    );
+  } catch (error) {
+    if (codeOf(error) === "run_not_found") return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,109 @@
+/** What a person's approval or denial makes of the calls that wait. */
+
+import { RefoldError } from "../../errors.js";
+import type { Problem } from "../../shapes.js";
+import type { Draft } from "../events.js";
+import { isUndecided, type OpenCall, questionId } from "../loop/calls-view.js";
+import type { Of } from "../requests.js";
+import type { RunState } from "../state.js";
+import { FALLBACK, STEPS, stepsQuestion } from "../waiting.js";
+import { activeMeta } from "./pending.js";
+
+/** The ids that `approve`, `deny` and `answer` can name now. */
+export function questionsOf(state: RunState): string[] {
+  if (stepsQuestion(state)) return [STEPS];
+  if (activeMeta(state).waitsFor === FALLBACK) return [FALLBACK];
+  return state.run.stop ? [] : state.calls.open.filter(isUndecided).map(questionId);
+}
+
+/** The calls that these ids name. A call's own id stands for whatever it asks now. */
+function asked(state: RunState, named: string[]): string[] {
+  const open = questionsOf(state);
+  const callOf = (id: string): OpenCall | undefined =>
+    state.calls.open.find((call) => call.id === id || questionId(call) === id);
+  const calls = named.map((id) => {
+    const call = callOf(id);
+    return call ? questionId(call) : id;
+  });
+  const stray = calls.find((call) => !open.includes(call));
+  if (calls.length > 0 && stray === undefined) return calls.map((id) => callOf(id)?.id ?? id);
+  const what =
+    stray === undefined ? "no decision" : `no decision on ${stray}; it may have been decided already`;
+  const children = state.children.map(({ run }) => run).join(", ");
+  const others =
+    open.length > 0
+      ? ` It waits for one on ${open.join(", ")}.`
+      : children && ` If a sub-agent asks, name its run: ${children}.`;
+  throw new RefoldError("not_waiting", `Run ${state.run.id} waits for ${what}.${others}`);
+}
+
+export function grantsFor(
+  state: RunState,
+  by: string,
+  covers: (tool: string, call: string) => boolean,
+): Draft[] {
+  return state.calls.open
+    .filter(
+      (call) =>
+        questionsOf(state).includes(questionId(call)) &&
+        (call.question === "approval" || call.question === "permission") &&
+        covers(call.name, call.id),
+    )
+    .map((call) => ({ type: "approval.granted", data: { call: call.id, by } }));
+}
+
+export function approve(state: RunState, { kind: _kind, calls: named, ...decision }: Of<"approve">): Draft[] {
+  const { by, always, result } = decision;
+  const calls = asked(state, named);
+  const question = openQuestions(state).find((call) => calls.includes(call));
+  if (question) {
+    throw new RefoldError(
+      "invalid_input",
+      `Run ${state.run.id} asks a question in ${question}, so there is nothing to approve. Answer it instead.`,
+    );
+  }
+  const granted = calls.map((call): Draft => ({ type: "approval.granted", data: { call, ...decision } }));
+  const clients = state.calls.open.filter((call) => calls.includes(call.id) && call.question === "client");
+  if (result === undefined ? clients.length > 0 : clients.length !== 1 || calls.length > 1) {
+    throw new RefoldError(
+      "invalid_input",
+      "A client tool's call, and no other, is answered with a result. Name the call, and give its result.",
+    );
+  }
+  const tools = state.calls.open.filter((call) => always && calls.includes(call.id)).map((call) => call.name);
+  return [...granted, ...grantsFor(state, by, (tool, call) => tools.includes(tool) && !calls.includes(call))];
+}
+
+export function deny(state: RunState, { calls, by, reason }: Of<"deny">): Draft[] {
+  if (asked(state, calls).includes(STEPS)) return chooseAfterSteps(state, "stop", by);
+  return asked(state, calls).map((call) => ({ type: "approval.denied", data: { call, by, reason } }));
+}
+
+/** Those of `questionsOf` that take an answer. */
+export function openQuestions(state: RunState): string[] {
+  const isQuestion = (id: string): boolean =>
+    id === STEPS || state.calls.open.some((call) => call.id === id && call.question === "question");
+  return questionsOf(state).filter(isQuestion);
+}
+
+export function answer(state: RunState, { call, text, by }: Of<"answer">): Draft[] {
+  if (!openQuestions(state).includes(asked(state, [call])[0] ?? ""))
+    throw new RefoldError("not_waiting", `${call} is no question. Approve or deny it.`);
+  if (call === STEPS) return chooseAfterSteps(state, text, by);
+  return [{ type: "approval.granted", data: { call, by, result: text } }];
+}
+
+function chooseAfterSteps(state: RunState, text: string, by: string): Draft[] {
+  const { choices = [] } = stepsQuestion(state) ?? {};
+  const choice = choices.find((one) => one === text.trim().toLowerCase());
+  if (!choice) throw new RefoldError("invalid_input", `Answer with one of: ${choices.join(", ")}.`);
+  if (choice === "go on") {
+    const changes = { maxIterations: state.phase.steps + state.run.settings.maxIterations };
+    return [
+      { type: "settings.changed", data: { changes, by } },
+      { type: "run.resumed", data: {} },
+    ];
+  }
+  const error = state.phase.problem as Problem;
+  return [{ type: "limit.reached", data: { error, choice: choice === "stop" ? "stop" : "afresh", by } }];
+}

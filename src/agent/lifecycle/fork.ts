@@ -1,0 +1,156 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { RefoldError } from "../../errors.js";
+import { checkUnused, forkRun as copyRun } from "../../kernel/create.js";
+import { checkRunId, newRunId } from "../../kernel/ids.js";
+import type { Loaded } from "../../kernel/load.js";
+import { isWithin, realPath } from "../../workspace/paths.js";
+import { workspaceOf } from "../files/changes.js";
+import { withFiles } from "../files/checkout.js";
+import { placedAt } from "../files/placement.js";
+import { runSetup } from "../files/setup.js";
+import { objectsOfFork } from "../models/objects.js";
+import { checkText, parseOptions, type ResumeOptions, resumeOptions } from "../options.js";
+import { currentWorkspace } from "../projects/follow.js";
+import { loadRun } from "../reducer.js";
+import type { Started } from "../requests.js";
+import { type Decision, whoIs } from "../requests.js";
+import type { Runtime } from "../runtime.js";
+import type { Settings } from "../settings.js";
+import type { RunState } from "../state.js";
+import { inheritedBudget } from "../subagents/family.js";
+import { checkDrivable } from "./drivable.js";
+import { checkForkPoint, lastOpenSeq } from "./fork-point.js";
+import { changesFor } from "./settings.js";
+
+/** Any other option, such as `model`, is a change to the parent's settings. */
+export interface ForkOptions extends ResumeOptions, Decision {
+  /** The last event to copy. The default is the last at which the run still had work before it. */
+  at?: number;
+  /** The fork's own id. */
+  id?: string;
+  /** A new or empty folder for the fork's files. The default is one beside the parent's. */
+  workspace?: string;
+  /** Added to the conversation, as from the user. */
+  message?: string;
+  /** A command that rebuilds what snapshots leave out, such as `npm ci`. */
+  setup?: string;
+  /** Only queue the fork, for a `resume` to drive. */
+  detach?: boolean;
+}
+
+const given = z
+  .string()
+  .regex(/^[^\0]+$/, "must not be empty")
+  .optional();
+const forkOptions = resumeOptions.extend({
+  workspace: given,
+  setup: given,
+  by: given,
+  detach: z.boolean().optional(),
+});
+
+interface Fork extends Pick<ForkOptions, "message" | "by" | "detach"> {
+  id: string;
+  parent: string;
+  prefix: Loaded<RunState>;
+  changes: Partial<Settings>;
+}
+
+export async function forkRun(runtime: Runtime, parent: string, options: ForkOptions): Promise<Started> {
+  const { store } = runtime;
+  const { id = newRunId(), at, message, ...rest } = options;
+  checkRunId(id);
+  if (message !== undefined) checkText(message, "message");
+  const { workspace, setup, by, detach, ...own } = parseOptions(forkOptions, rest);
+  const { state: now } = await loadRun(store, parent);
+  const prefix = await loadRun(store, parent, at ?? (await lastOpenSeq(store, parent)));
+  await checkForkPoint(store, parent, prefix.state, message !== undefined);
+  await checkUnused(runtime.kernel, id);
+  const fork = {
+    id,
+    parent,
+    prefix,
+    message,
+    by,
+    detach,
+    changes: {
+      ...(await inheritedBudget(store, now)),
+      ...changesFor(runtime, prefix.state.run, own, objectsOfFork),
+    },
+  };
+  const { run } = prefix.state;
+  checkDrivable(
+    runtime,
+    {
+      ...prefix.state,
+      run: { ...run, settings: { ...run.settings, workspace: undefined } },
+    },
+    fork.changes,
+  );
+  if ((run.settings.workspace ?? workspace ?? setup) === undefined) return create(runtime, fork);
+
+  const home = currentWorkspace(runtime, now) ?? workspaceOf(now);
+  const to = workspace ?? `${home}-${id}`;
+  if (!now.run.outcome && isWithin(home, realPath(resolve(to)))) {
+    throw new RefoldError(
+      "invalid_input",
+      `Run ${parent} still works in ${home}. Give the fork a folder outside it.`,
+    );
+  }
+  return withFiles(runtime, parent, prefix.state, to, async ({ folder }) => {
+    if (setup !== undefined) await runSetup(runtime, folder, setup);
+    return create(runtime, {
+      ...fork,
+      changes: { ...fork.changes, ...placedAt(runtime, folder, run.settings) },
+    });
+  });
+}
+
+/** Goes on with a run that ran out of steps or time, as a fork in the same folder. */
+export async function continueAsFork(
+  runtime: Runtime,
+  state: RunState,
+  changes: Partial<Settings>,
+): Promise<Started> {
+  const { id: parent } = state.run;
+  const prefix = await loadRun(runtime.store, parent, await lastOpenSeq(runtime.store, parent));
+  const { phase, run, drivenMs } = prefix.state;
+  const { maxIterations, timeout } = { ...run.settings, ...changes };
+  if (!phase.ended && maxIterations <= phase.steps) {
+    throw new RefoldError(
+      "invalid_input",
+      `Run ${parent} has used ${phase.steps} steps. Give a --max-iterations above that.`,
+    );
+  }
+  const timedOut = state.run.outcome?.error?.code === "timeout";
+  if (timedOut && (timeout ?? 0) <= Math.max(run.settings.timeout ?? 0, drivenMs / 1000)) {
+    throw new RefoldError(
+      "invalid_input",
+      `Run ${parent} ran out of time. Give a --timeout above ${run.settings.timeout} s.`,
+    );
+  }
+  checkDrivable(runtime, prefix.state, changes);
+  const budget = await inheritedBudget(runtime.store, state);
+  return create(runtime, { id: newRunId(), parent, prefix, changes: { ...budget, ...changes } });
+}
+
+async function create(
+  runtime: Runtime,
+  { id, parent, prefix, changes, message, by, detach }: Fork,
+): Promise<Started> {
+  const { kernel, kind, outputSchemas } = runtime;
+  const active = await copyRun(kernel, kind, {
+    id,
+    parent,
+    prefix,
+    detach,
+    forked: { changes },
+    prepare(journal) {
+      if (message !== undefined) journal.record("run.steered", { text: message, by: whoIs({ by }) });
+      const schema = outputSchemas.get(prefix.state.run.uid);
+      if (schema) outputSchemas.set(journal.state.run.uid, schema);
+    },
+  });
+  return { id, active };
+}

@@ -1,0 +1,50 @@
+import { stopChildren } from "../../kernel/children.js";
+import { paragraphs } from "../../text.js";
+import { FINISH } from "../../tools/finish.js";
+import { fallbackBriefing, irreversibleEffects } from "../files/cleanup.js";
+import { skillAdditions } from "../learning/tools.js";
+import { briefingFor, isBriefed, systemFor } from "../loop/opening.js";
+import { loopToolNames } from "../loop/own-tools.js";
+import { taskToolNames } from "../loop/toolbox.js";
+import type { EffectContext } from "../runtime.js";
+import { withProvenance } from "../sessions/prompts.js";
+import { phaseName } from "./events.js";
+import { endingOf, wouldFallBack } from "./pending.js";
+
+/** Records everything that the phase's requests will be built from. */
+export async function startPhase(work: EffectContext): Promise<void> {
+  const { runtime, journal, toolbox } = work;
+  const phase = phaseName.parse(journal.state.stack[0]?.value);
+  const { settings } = journal.state.run;
+  const earlier = phase === "phase2" ? await fallbackBriefing(work) : undefined;
+  const fromServers =
+    settings.mcp && !settings.harness && !journal.state.run.stop ? await runtime.mcp.offer(work) : undefined;
+  const briefing = await briefingFor(runtime, journal.state);
+  const { state } = journal;
+  if (state.run.stop) {
+    await stopChildren(work.runtime.kernel, work.journal, work.signal);
+    return journal.record("phase.ended", endingOf(state, "incomplete"));
+  }
+
+  const finishTool = settings.outputSchema && !settings.harness ? FINISH : undefined;
+  const system = systemFor(state.run.settings, finishTool, runtime.clock.now());
+  const skills = skillAdditions(state);
+  const names = settings.harness ? [] : [...taskToolNames(state), ...skills.tools, ...loopToolNames(state)];
+  journal.record("phase.started", {
+    phase,
+    system: paragraphs(system, skills.system),
+    laterSystem: skills.laterSystem && paragraphs(system, skills.laterSystem),
+    tools: [...names.map((name) => toolbox.get(name).spec), ...(fromServers?.tools ?? [])],
+    finishTool,
+    taskLabel: withProvenance("", state.ties.input.provenance) || undefined,
+    briefing: paragraphs(briefing, fromServers?.instructions, earlier) || undefined,
+    stepBudget: isBriefed(settings) ? state.run.settings.maxIterations : undefined,
+  });
+}
+
+export async function endPhase(work: EffectContext): Promise<void> {
+  const { journal } = work;
+  await stopChildren(work.runtime.kernel, work.journal, work.signal);
+  const irreversible = wouldFallBack(journal.state) ? await irreversibleEffects(work) : undefined;
+  journal.record("phase.ended", { ...endingOf(journal.state), irreversible });
+}

@@ -1,0 +1,178 @@
+import type { z } from "zod";
+import { RefoldError } from "../../errors.js";
+import { BUILTIN } from "../../harnesses/harness.js";
+import type { Said } from "../../models/protocol.js";
+import { isRecord } from "../../text.js";
+import type { Draft } from "../events.js";
+import type { AgentConfig, MessageOptions, startOptions } from "../options.js";
+import type { Caller, Runtime } from "../runtime.js";
+import type { DeliveryRoute } from "../sessions/events.js";
+import { type Addressed, addressedAgent } from "../sessions/resolve.js";
+import { DEFAULTS } from "../settings.js";
+import { confinedOptions } from "../subagents/policy.js";
+import type { NewRun } from "./create.js";
+import { settingsFor } from "./settings.js";
+
+type Own = z.infer<typeof startOptions> & MessageOptions;
+
+function given<T extends object>(values: T): Partial<T> {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined)) as Partial<T>;
+}
+
+export function modelIgnored(model: string): Draft {
+  return {
+    type: "warning.raised",
+    data: { message: `The model ${model} was not used, since allowModelOverride is off.` },
+  };
+}
+
+function agentNamed({ agents }: Runtime, id: string | undefined): AgentConfig | undefined {
+  if (id === undefined || Object.hasOwn(agents, id)) return agents[id ?? ""];
+  // The name that `to` uses when none is given.
+  if (id === "main") return undefined;
+  throw new RefoldError(
+    "agent_not_found",
+    `The config defines no agent ${id}. It has: ${Object.keys(agents).join(", ") || "none"}.`,
+  );
+}
+
+/** Settles what a new run will be. Its own options beat its session's, which beat its agent's, which beat the engine's. */
+export function planRun(
+  runtime: Runtime,
+  own: Own,
+  session: Addressed | undefined,
+  caller: Caller,
+): Omit<NewRun, "id" | "task"> {
+  const {
+    sessionKey: _key,
+    sessionId: _id,
+    to,
+    queue,
+    lane,
+    deliver,
+    spawnedBy,
+    senderIsOwner = caller === "local",
+    ...more
+  } = own;
+  const {
+    agentId = session?.agentId,
+    thinkingOnce,
+    images,
+    history,
+    channel,
+    inputProvenance,
+    ...asked
+  } = more;
+  const { tools, ...agent } = agentNamed(runtime, agentId) ?? {};
+  const facts: Draft[] = [];
+
+  if (caller !== "local" && !runtime.allowModelOverride && asked.model !== undefined) {
+    facts.push(modelIgnored(asked.model));
+    delete asked.model;
+  }
+  if (caller === "agent" && asked.maxIterations !== undefined) {
+    asked.maxIterations = Math.max(
+      asked.maxIterations,
+      agent.maxIterations ?? runtime.defaults.maxIterations ?? DEFAULTS.maxIterations,
+    );
+  }
+  if (session?.harness && asked.harness && asked.harness !== session.harness) {
+    const message = `The harness ${asked.harness} was not used, since the session is pinned to ${session.harness}. Reset the session to change that.`;
+    facts.push({ type: "warning.raised", data: { message } });
+  }
+  const remembered = given({ model: session?.model, thinking: session?.thinking });
+  const confines = session?.confines;
+  const sentTo = addressedAgent(session, agentId);
+  const { tools: senderTools, ...sender } = (confines && agentNamed(runtime, sentTo)) ?? {};
+  const overruling = {
+    ...given({ thinking: thinkingOnce, harness: session?.harness }),
+    ...(confines && confinedOptions({ ...runtime.defaults, ...sender }, asked, confines)),
+    ...(confines && agent.subagents === false && { subagents: false as const }),
+    ...(sender.disableTools && { disableTools: asked.disableTools ?? true }),
+  };
+  const options = { ...agent, ...remembered, ...asked, ...overruling };
+  const ownerOnly = [
+    ...(runtime.ownerOnlyTools ?? []),
+    ...[...runtime.tools.values()].filter((tool) => tool.ownerOnly).map((tool) => tool.name),
+  ];
+  const onlyTools = [...(confines?.onlyTools ?? []), ...new Set([tools, senderTools])].filter(
+    (list) => list !== undefined,
+  );
+  const withheld = [...(confines?.withheldTools ?? []), ...(senderIsOwner ? [] : ownerOnly)];
+  const settings = {
+    ...settingsFor(runtime, { ...options, inherited: session?.modelObjects }),
+    ...runtime.mcp.settingsFor(session?.key),
+    ...given({
+      agentId,
+      onlyTools: onlyTools.length > 0 ? onlyTools : undefined,
+      withheldTools: withheld.length > 0 ? withheld : undefined,
+      depth: confines?.depth,
+    }),
+  };
+
+  const addressed = given({ to, thread: channel?.thread });
+  const route = isRecord(deliver) ? { ...addressed, ...deliver } : { ...session?.route, ...addressed };
+  const provenance =
+    inputProvenance ??
+    (spawnedBy === undefined ? undefined : { kind: "inter_session" as const, sourceSessionKey: spawnedBy });
+  const input = given({ images, history: history && plainHistory(history), channel, provenance });
+  const preferences = {
+    agentId,
+    spawnedBy,
+    harness: settings.harness ?? BUILTIN,
+    model: asked.model,
+    modelObjects:
+      asked.model === undefined ? undefined : (settings.modelObjects ?? (session?.modelObjects && {})),
+    thinking: asked.thinking,
+    route: Object.keys(route).length > 0 ? route : undefined,
+  };
+  const ties = given({
+    session: session && {
+      id: session.id,
+      key: session.key,
+      preferences,
+      sentTo: session.inPlaceOf && (session.inPlaceOf.key ?? ""),
+      collects: queue === "collect" || undefined,
+    },
+    lane: lane ?? (session && "main"),
+    deliverTo: deliver ? checkRoute(runtime, route) : undefined,
+    spawnedBy,
+  });
+  return {
+    settings,
+    facts,
+    input: Object.keys(input).length > 0 ? input : undefined,
+    ties: Object.keys(ties).length > 0 ? ties : undefined,
+  };
+}
+
+function checkRoute({ webhooks, onDeliver }: Runtime, route: DeliveryRoute): DeliveryRoute {
+  const names = Object.keys(webhooks);
+  const webhook = route.webhook ?? (onDeliver || names.length !== 1 ? undefined : names[0]);
+  if (webhook === undefined ? !onDeliver : !names.includes(webhook)) {
+    const known =
+      names.length > 0
+        ? `Name one of these webhooks: ${names.join(", ")}.`
+        : 'Configure "webhooks", or give onDeliver.';
+    throw new RefoldError("invalid_input", `There is nowhere to deliver the result. ${known}`);
+  }
+  if (webhook !== undefined && !process.env[webhooks[webhook]?.secret ?? ""]) {
+    throw new RefoldError(
+      "invalid_input",
+      `Set ${webhooks[webhook]?.secret}, the secret that signs the webhook ${webhook}.`,
+    );
+  }
+  return { ...route, webhook };
+}
+
+/** Another program's messages, as user and assistant text. Its system text, calls and results are not ours to replay. */
+function plainHistory(messages: NonNullable<MessageOptions["history"]>): Said[] {
+  return messages.flatMap(({ role, content }) => {
+    const parts: unknown[] = Array.isArray(content) ? content : [content];
+    const texts = parts.map((part) =>
+      isRecord(part) && /^(|input_|output_)text$/.test(String(part.type)) ? part.text : part,
+    );
+    const text = texts.filter((part) => typeof part === "string").join("\n");
+    return (role === "user" || role === "assistant") && text.trim() !== "" ? [{ role, content: text }] : [];
+  });
+}

@@ -1,0 +1,123 @@
+import { Stop } from "../../kernel/stop.js";
+import { explainTrouble } from "../../store/troubles.js";
+import { failure, type Plan, type ToolResult } from "../../tools/tool.js";
+import { lockWorkspace, NO_TURN, sharingTurn, snapshot } from "../files/snapshots.js";
+import type { EffectContext } from "../runtime.js";
+import { examine, execute, type Runnable, recordResult, recordStart, UNKNOWN } from "./calls.js";
+import { ATTEMPT, type OpenCall } from "./calls-view.js";
+import type { Question } from "./events.js";
+import { NOT_RUN } from "./prompts.js";
+import { stopVerifying } from "./verify.js";
+
+const READS_AT_ONCE = 16;
+
+/** Deals with the next open call, and with the reads that directly follow a read. */
+export async function callTools(work: EffectContext): Promise<void> {
+  const [next, ...later] = work.journal.state.calls.open as [OpenCall, ...OpenCall[]];
+  const verdict = await examine(work, next);
+  work.signal.throwIfAborted();
+  if (verdict.is === "settled") return recordResult(work, next, verdict.result);
+  if (verdict.is === "asking") return askAll(work, [next, verdict.question], later);
+  return isPlainRead(verdict) ? runReads(work, verdict, later) : runAlone(work, verdict);
+}
+
+function isPlainRead({ tool }: Runnable): boolean {
+  return tool.effect === "read" && !tool.writesFiles;
+}
+
+function ask({ journal }: EffectContext, call: OpenCall, kind: Question): void {
+  journal.record("approval.requested", { call: call.id, kind, tool: call.name, input: call.arguments });
+}
+
+/** All of a reply's questions are asked together, so that a person is needed once. */
+async function askAll(work: EffectContext, first: [OpenCall, Question], later: OpenCall[]): Promise<void> {
+  const questions = [first];
+  for (const call of later) {
+    const verdict = call.question ? undefined : await examine(work, call);
+    if (verdict?.is === "asking") questions.push([call, verdict.question]);
+  }
+  for (const [call, question] of questions) ask(work, call, question);
+}
+
+async function runReads(work: EffectContext, first: Runnable, later: OpenCall[]): Promise<void> {
+  const reads = [first];
+  for (const call of later.slice(0, READS_AT_ONCE - 1)) {
+    const verdict = call.question && !call.decision ? undefined : await examine(work, call);
+    if (verdict?.is !== "runnable" || !isPlainRead(verdict)) break;
+    reads.push(verdict);
+  }
+  for (const read of reads) if (!read.call.started) recordStart(work, read);
+  await work.journal.commit();
+  // Recorded in the order of the calls, so that the next request does not depend on a race.
+  const results = await Promise.all(reads.map((read) => execute(work, read)));
+  for (const [index, { call }] of reads.entries()) recordResult(work, call, results[index] as ToolResult);
+}
+
+async function runAlone(work: EffectContext, runnable: Runnable): Promise<void> {
+  const { call, tool, valid } = runnable;
+  const { journal } = work;
+  const writes = tool.writesFiles && journal.state.run.settings.workspace !== undefined;
+  // The result of an earlier call must not hang on how long a snapshot takes.
+  if (writes && journal.state.calls.repeats > 0) await journal.commit();
+  const release = writes ? await lockWorkspace(work) : undefined;
+  if (writes && !release && !call.started) return recordResult(work, call, NO_TURN);
+  try {
+    let plan: Plan | undefined;
+    if (!call.started) {
+      const before = writes ? await snapshot(work) : undefined;
+      work.signal.throwIfAborted();
+      try {
+        plan = valid.plan?.();
+      } catch (error) {
+        // A command's plan is a folder in the store, whose troubles are not for the model to mend.
+        const trouble =
+          call.name === "shell" ? explainTrouble(work.runtime.store.backend.folder, error) : error;
+        if (trouble !== error) throw trouble;
+        return recordResult(work, call, failure(error));
+      }
+      recordStart(work, runnable, { plan, before });
+    }
+    await journal.commit();
+    const run = (): Promise<ToolResult> => execute(work, runnable, plan);
+    const result = await (writes ? sharingTurn(work, call, run) : run());
+    // No model stands by to check what an outside harness had done, so that is always for a person.
+    const isForPerson = journal.state.run.settings.onUnknown === "wait" || call.name === ATTEMPT;
+    if (result.outcome === "unknown" && isForPerson) return ask(work, call, "unknown");
+    recordResult(
+      work,
+      call,
+      result,
+      writes ? { after: await snapshot(work), unwatched: call.started && true } : {},
+    );
+  } finally {
+    release?.();
+  }
+}
+
+/** Gives every open call its one result. It starts nothing, and needs none of the user's tools. */
+export async function stopCalls(work: EffectContext): Promise<void> {
+  const { journal } = work;
+  const stopping: EffectContext = { ...work, signal: AbortSignal.abort(new Stop("cancelled")) };
+  await journal.commit();
+  await stopVerifying(stopping);
+  for (const call of journal.state.calls.open) {
+    const { started } = call;
+    const result = started && started.effect !== "read" ? await stopStarted(stopping, call) : CANCELLED;
+    recordResult(
+      work,
+      call,
+      result,
+      started?.before === undefined ? {} : { after: await snapshot(work), unwatched: true },
+    );
+  }
+  journal.record("step.stopped", {});
+}
+
+const CANCELLED: ToolResult = { outcome: "cancelled", output: NOT_RUN };
+
+async function stopStarted(stopping: EffectContext, call: OpenCall): Promise<ToolResult> {
+  // Only a call with a plan can be found again.
+  const verdict = call.started?.plan && (await examine(stopping, call).catch(() => undefined));
+  if (verdict?.is !== "runnable") return UNKNOWN;
+  return execute(stopping, verdict).catch(() => UNKNOWN);
+}

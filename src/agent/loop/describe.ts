@@ -1,0 +1,26 @@
+import { oneLine, plural } from "../../text.js";
+import type { EventLines } from "../events.js";
+
+/** A call in a few words: its name, and the argument that says the most. */
+export function describeCall(name: string, input: Record<string, unknown>, maxChars = 100): string {
+  const telling = input.command ?? input.pattern ?? input.path ?? input.query ?? input.question;
+  const rest =
+    typeof telling === "string" ? telling : Object.keys(input).length > 0 ? JSON.stringify(input) : "";
+  return oneLine(`${name} ${rest}`, maxChars);
+}
+
+export const loopLines: EventLines = {
+  "tools.offered": ({ tools }) => tools.map((tool) => tool.name).join(", "),
+  "note.added": ({ text }) => text,
+  "limit.reached": ({ error }) => error.message,
+  "budget.spent": ({ error }) => error.message,
+  "context.compacted": ({ dropped, summary }) =>
+    `${plural(dropped, "message")} ${summary === null ? "dropped" : "summarised"}`,
+  "pictures.dropped": ({ messages }) => `from the oldest ${plural(messages, "message")}`,
+  "approval.requested": ({ call, tool, input }) => `${call} ${describeCall(tool, input)}`,
+  "approval.granted": ({ call, by }) => `${call} by ${by}`,
+  "approval.denied": ({ call, by, reason }) => `${call} by ${by} ${reason ?? ""}`,
+  "tool.started": ({ call, tool }) => `${call} ${tool}`,
+  "tool.finished": ({ call, outcome, output }) => `${call} ${outcome}: ${output}`,
+  "verification.finished": ({ passed }) => (passed ? "passed" : "failed"),
+};

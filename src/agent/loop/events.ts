@@ -1,0 +1,108 @@
+import { z } from "zod";
+import { fact, transition } from "../../kernel/events.js";
+import { image, tokens, toolSpec } from "../../models/protocol.js";
+import { count, digest, jsonObject, problem } from "../../shapes.js";
+import { callOutcome, effectKind } from "../../tools/outcomes.js";
+
+/**
+ * `unknown`: whether to run again a call whose outcome a crash hid. `client`: the caller is to run
+ * the call. `permission`: an outside harness asks, in the middle of its attempt. `question`: the model asks the user.
+ */
+export const question = z.enum(["approval", "unknown", "client", "permission", "question"]);
+export type Question = z.infer<typeof question>;
+
+/** What a person chose to end a phase with, once its steps were spent. */
+export const stepsChoice = z.enum(["afresh", "stop"]);
+
+const keptText = z.object({ from: z.enum(["user", "skill"]), text: z.string() });
+export type KeptText = z.infer<typeof keptText>;
+
+const decision = { call: z.string(), by: z.string() };
+
+/** The step loop: tool calls, approvals, limits and compaction. */
+export const loopEvents = {
+  /** With `later`, it joins the window at the next request, so it never parts a call from its result. */
+  "note.added": fact({
+    text: z.string(),
+    later: z.boolean().optional(),
+    /** The note tells the model of this budget of steps. */
+    stepBudget: count.optional(),
+  }),
+  "limit.reached": transition({ error: problem, choice: stepsChoice.optional(), by: z.string().optional() }),
+  /** `of` is the run above this one whose budget it is. */
+  "budget.spent": transition({ error: problem, of: z.string().optional() }),
+  "context.exceeded": transition({ tokens: count }),
+  /** The oldest `dropped` messages of the window give way to `summary`. */
+  "context.compacted": transition({
+    dropped: count,
+    summary: z.string().nullable(),
+    /** What stays word for word, from this and all earlier compactions. */
+    kept: z.array(keptText).optional(),
+  }),
+  /** The oldest `messages` of the window lose their pictures, and each that had any gets `note`. */
+  "pictures.dropped": fact({ messages: count, note: z.string() }),
+  /** Tools added in mid-phase. */
+  "tools.offered": fact({ tools: z.array(toolSpec) }),
+  "step.stopped": transition({}),
+
+  "approval.requested": transition({
+    call: z.string(),
+    kind: question,
+    tool: z.string(),
+    input: jsonObject,
+  }),
+  "approval.granted": transition({
+    ...decision,
+    always: z.boolean().optional(),
+    arguments: jsonObject.optional(),
+    /** What the caller got from running a client tool, or the user's answer to a question. */
+    result: z.string().optional(),
+  }),
+  "approval.denied": transition({ ...decision, reason: z.string().optional() }),
+
+  "tool.started": transition({
+    call: z.string(),
+    tool: z.string(),
+    effect: effectKind,
+    idempotencyKey: z.string().optional(),
+    /** Whatever the tool needs, after a crash, to tell what became of the call. */
+    plan: jsonObject.optional(),
+    /** A second phase could do this again, and no cleanup undoes it. */
+    irreversible: z.boolean().optional(),
+    /** The workspace's snapshot just before the call. Null: it could not be taken. */
+    before: digest.nullable().optional(),
+  }),
+  "tool.finished": transition({
+    call: z.string(),
+    tool: z.string(),
+    outcome: callOutcome,
+    /** What the model sees. */
+    output: z.string(),
+    /** The whole output, where `output` is only its head and tail. */
+    full: digest.optional(),
+    images: z.array(image).optional(),
+    /** What an outside harness says that its attempt used. */
+    usage: tokens.optional(),
+    errorType: z.string().optional(),
+    exitCode: z.number().int().optional(),
+    fatal: z.boolean().optional(),
+    /** The model's reason for giving up. */
+    gaveUp: z.string().optional(),
+    /** What a valid call of the phase's finish tool delivered. */
+    value: z.unknown().optional(),
+    /** Shown to the model after the output. */
+    warning: z.string().optional(),
+    /** The workspace's snapshot just after the call. Null: it could not be taken. */
+    after: digest.nullable().optional(),
+    /** No driver watched the whole call, so others may have changed the workspace meanwhile. */
+    unwatched: z.boolean().optional(),
+  }),
+
+  "verification.started": transition({ plan: jsonObject, before: digest.nullable() }),
+  "verification.finished": transition({
+    passed: z.boolean(),
+    output: z.string(),
+    after: digest.nullable(),
+    unwatched: z.boolean().optional(),
+  }),
+};

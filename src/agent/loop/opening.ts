@@ -1,0 +1,87 @@
+import { readFileSync, statSync } from "node:fs";
+import { machine, type } from "node:os";
+import { dirname, join, relative } from "node:path";
+import { clip, decodeText, paragraphs } from "../../text.js";
+import { gitStatus } from "../../workspace/git-status.js";
+import { isWithin, realPath } from "../../workspace/paths.js";
+import { gitRootOf } from "../../workspace/rules.js";
+import { survey } from "../../workspace/survey.js";
+import { storeFolder } from "../files/surroundings.js";
+import { answerAsJson } from "../harness/prompts.js";
+import type { Runtime } from "../runtime.js";
+import { channelBriefing } from "../sessions/prompts.js";
+import type { Settings } from "../settings.js";
+import type { RunState } from "../state.js";
+import {
+  budgetLine,
+  dateLine,
+  notesFromAbove,
+  placeBriefing,
+  projectNotes,
+  systemPrompt,
+  workspaceBriefing,
+} from "./prompts.js";
+
+const NOTES_CHARS = 20_000;
+const LARGEST_NOTES_BYTES = 1024 * 1024;
+
+/** A bare model turn, an outside harness and a run with its own system message are told nothing of their setting. */
+export function isBriefed({ disableTools, promptMode, harness }: Settings): boolean {
+  return !disableTools && promptMode !== "none" && !harness;
+}
+
+/** A phase's system message, before its skills. An outside harness has a prompt and reads AGENTS.md by itself. */
+export function systemFor(settings: Settings, finishTool: string | undefined, now: number): string {
+  const { harness, promptMode, instructions, extraSystemPrompt, outputSchema, workspace } = settings;
+  if (harness) return paragraphs(instructions, extraSystemPrompt, outputSchema && answerAsJson(outputSchema));
+  if (promptMode === "none") return extraSystemPrompt ?? "";
+  const notes = settings.bootstrapContext === false || workspace === undefined ? [] : notesFor(workspace);
+  // Only a workspace brings a briefing, which is where the date stands otherwise.
+  const facts = isBriefed(settings) ? [budgetLine(settings), workspace === undefined && dateLine(now)] : [];
+  return paragraphs(systemPrompt(settings, finishTool), ...facts, ...notes, extraSystemPrompt);
+}
+
+export async function briefingFor(
+  runtime: Runtime,
+  { run: { settings, task }, ties }: RunState,
+): Promise<string> {
+  const { workspace } = settings;
+  const channel = ties.input.channel && channelBriefing(ties.input.channel);
+  if (workspace === undefined || !isBriefed(settings)) return paragraphs(channel);
+  const now = runtime.clock.now();
+  const git = await gitStatus(workspace);
+  const holdings = survey(workspace, [storeFolder(runtime)], task, now);
+  return paragraphs(
+    `${dateLine(now)} ${placeBriefing(workspace, `${type()} ${machine()}`, git)}`,
+    // After a clone or a checkout every file is recent, and git says better what has changed.
+    workspaceBriefing(git ? { ...holdings, recent: [] } : holdings),
+    channel,
+  );
+}
+
+/** Each AGENTS.md from the repository's root down to the workspace. The nearest comes last, so that it counts most. */
+function notesFor(workspace: string): string[] {
+  const root = gitRootOf(workspace) ?? workspace;
+  const notes: string[] = [];
+  for (let folder = workspace; ; folder = dirname(folder)) {
+    const path = join(folder, "AGENTS.md");
+    const text = readNotes(path, root);
+    if (text)
+      notes.unshift(
+        folder === workspace ? projectNotes(text) : notesFromAbove(relative(workspace, path), text),
+      );
+    if (folder === root) return notes;
+  }
+}
+
+function readNotes(file: string, root: string): string | undefined {
+  try {
+    // A link must not bring a file from outside the project into the prompt.
+    const path = realPath(file);
+    const stats = statSync(path);
+    if (!isWithin(root, path) || !stats.isFile() || stats.size > LARGEST_NOTES_BYTES) return undefined;
+    return clip(decodeText(readFileSync(path)).trim(), NOTES_CHARS);
+  } catch {
+    return undefined;
+  }
+}

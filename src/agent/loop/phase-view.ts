@@ -1,0 +1,125 @@
+import type { Child } from "../../kernel/fold.js";
+import { answerOf, isBlank } from "../../models/answer.js";
+import type { Problem } from "../../shapes.js";
+import type { PhaseName } from "../lifecycle/events.js";
+import { type Projection, projection } from "../view.js";
+
+/** The present phase, or the last one. */
+export interface PhaseView {
+  name: PhaseName | null;
+  ended: boolean;
+  steps: number;
+  /** These two overrule the run's settings. */
+  maxIterations?: number;
+  model?: string;
+  finishTool?: string;
+  /** The budget of steps that the model knows of. Undefined: it is told of none. */
+  toldBudget?: number;
+  /** The step before which the model was last reminded of that budget. */
+  remindedAt?: number;
+  /** How a person chose to end the phase, once its steps were spent. */
+  choice?: "afresh" | "stop";
+  emptyReplies: number;
+  /** The last reply had neither calls nor an ending, and the model has not been told yet. */
+  owesNote: "go_on" | "cut" | null;
+  /** The last thing said with no call attached, which a bare completion token confirms. */
+  lastSaid: string;
+  answer: string | null;
+  output?: unknown;
+  /** Why the phase is ending, or why it waits for a higher budget. */
+  problem: Problem | null;
+  /** The run above this one whose budget it last waited for. */
+  budgetOf?: string;
+  irreversible: string[];
+  /** An outside harness's latest attempt. */
+  attempt: { model: string; failure: Problem | null; next?: { model: string; prompt: string } } | null;
+  /** How to find the verify command again, while it runs. */
+  verification: Record<string, unknown> | null;
+}
+
+type Before = {
+  children: Child[];
+};
+
+const initial: PhaseView = {
+  name: null,
+  ended: false,
+  steps: 0,
+  emptyReplies: 0,
+  owesNote: null,
+  lastSaid: "",
+  answer: null,
+  problem: null,
+  irreversible: [],
+  attempt: null,
+  verification: null,
+};
+
+export const phase: Projection<PhaseView, Before> = projection(initial, {
+  "phase.started": (view, { data: { phase: name, maxIterations, model, finishTool, stepBudget } }) => {
+    Object.assign(view, initial, { name, maxIterations, model, finishTool, toldBudget: stepBudget });
+    Object.assign(view, { output: undefined, remindedAt: undefined, choice: undefined });
+  },
+  "note.added": (view, { data }) => {
+    if (!data.later) view.owesNote = null;
+    if (data.stepBudget !== undefined)
+      Object.assign(view, { toldBudget: data.stepBudget, remindedAt: view.steps });
+  },
+  "model.requested": (view) => {
+    view.owesNote = null;
+    view.problem = null;
+  },
+  "model.replied": (view, { data }, { children }) => {
+    const said = answerOf(data.text);
+    view.steps += 1;
+    view.emptyReplies = isBlank(data) ? view.emptyReplies + 1 : 0;
+    if (data.final) view.answer = said || view.lastSaid;
+    if (data.calls.length > 0) view.lastSaid = "";
+    else if (said) view.lastSaid = said;
+    // A fork drops the children that a last word waited for, and the model then needs a note too.
+    if (data.calls.length === 0 && (!data.final || children.length > 0))
+      view.owesNote = data.cut ? "cut" : "go_on";
+  },
+  "attempt.requested": (view, { data }) => {
+    view.steps += 1;
+    view.problem = null;
+    view.attempt = { model: data.model, failure: null };
+  },
+  "attempt.planned": (view, { data }) => {
+    if (view.attempt) view.attempt.next = data;
+  },
+  "tool.finished": (view, { data }) => {
+    if (view.attempt && data.outcome === "ok") view.answer = answerOf(data.output);
+    else if (view.attempt)
+      view.attempt = {
+        ...view.attempt,
+        failure: { code: data.errorType ?? data.outcome, message: data.output },
+      };
+    if (data.value !== undefined) view.output = data.value;
+    if (data.gaveUp !== undefined) view.problem = { code: "gave_up", message: data.gaveUp };
+    if (data.fatal) view.problem = { code: "fatal_tool_error", message: `${data.tool}: ${data.output}` };
+  },
+  "verification.started": (view, { data }) => {
+    view.verification = data.plan;
+  },
+  "verification.finished": (view) => {
+    view.verification = null;
+  },
+  "run.forked": (view) => {
+    view.emptyReplies = 0;
+    view.verification = null;
+  },
+  "limit.reached": (view, { data }) => {
+    Object.assign(view, { problem: data.error, choice: data.choice });
+  },
+  "budget.spent": (view, { data }) => {
+    Object.assign(view, { problem: data.error, budgetOf: data.of });
+  },
+  "turn.abandoned": (view, { data }) => {
+    view.problem = data.error;
+  },
+  "phase.ended": (view, { data }) => {
+    view.ended = true;
+    view.irreversible = data.irreversible ?? [];
+  },
+});

@@ -1,0 +1,113 @@
+import { RefoldError } from "../../errors.js";
+import { customTool } from "../../tools/define.js";
+import { listFilesTool, searchFilesTool } from "../../tools/find-files.js";
+import { FINISH, finishTool, schemaFromJson } from "../../tools/finish.js";
+import { READ_OUTPUT, readOutputTool } from "../../tools/long-output.js";
+import { readFileTool } from "../../tools/read-file.js";
+import { shellTool } from "../../tools/shell/tool.js";
+import type { Tool } from "../../tools/tool.js";
+import { editFileTool, writeFileTool } from "../../tools/write-files.js";
+import { scopeOf, shellOf } from "../files/surroundings.js";
+import { attemptTool } from "../harness/tool.js";
+import { SKILL_TOOLS } from "../learning/tools.js";
+import type { Journal, Runtime, ToolSite, Tools } from "../runtime.js";
+import { builtinToolName } from "../settings.js";
+import type { RunState } from "../state.js";
+import { limitsOf } from "../subagents/policy.js";
+import { SPAWN_AGENT, spawnAgentTool } from "../subagents/tool.js";
+import { outputOf } from "./call-output.js";
+import { ATTEMPT } from "./calls-view.js";
+import { isUsersTool, LOOP_TOOLS } from "./own-tools.js";
+import { FINISH_DESCRIPTION } from "./prompts.js";
+import { isPermitted } from "./tool-names.js";
+
+const BUILT_IN: Record<string, (site: ToolSite) => Tool> = {
+  ...SKILL_TOOLS,
+  [SPAWN_AGENT]: spawnAgentTool,
+  [ATTEMPT]: attemptTool,
+  read_file: (site) => readFileTool(scopeOf(site)),
+  write_file: (site) => writeFileTool(scopeOf(site)),
+  edit_file: (site) => editFileTool(scopeOf(site)),
+  list_files: (site) => listFilesTool(scopeOf(site)),
+  search_files: (site) => searchFilesTool(scopeOf(site)),
+  shell: ({ runtime, state }) => shellTool(shellOf(runtime, state()), () => state().run.settings.allow),
+  [READ_OUTPUT]: (site) => readOutputTool((call) => outputOf(site.runtime.store, site.state().run.id, call)),
+  [FINISH]: ({ runtime, state }) => {
+    const { uid, settings } = state().run;
+    const json = settings.outputSchema ?? {};
+    return finishTool(
+      FINISH,
+      FINISH_DESCRIPTION,
+      json,
+      runtime.outputSchemas.get(uid) ?? schemaFromJson(json),
+    );
+  },
+};
+
+/** The tools for work on the task, but for MCP's. The library grants nothing unasked: no workspace, no file or shell tools. */
+export function taskToolNames({ run: { settings } }: RunState): string[] {
+  const builtin = settings.workspace === undefined ? [] : (settings.builtinTools ?? builtinToolName.options);
+  const clients = (settings.clientTools ?? []).map((tool) => tool.name);
+  const permitted = (names: string[]): string[] => names.filter((name) => isPermitted(settings, name));
+  const working = permitted([...new Set(builtin), ...settings.tools, ...clients]);
+  const mayHaveOutput = working.length > 0 || (settings.mcp && !settings.disableTools);
+  const maySpawn = (settings.depth ?? 0) < limitsOf(settings).maxDepth;
+  return [
+    ...working,
+    ...(mayHaveOutput ? [READ_OUTPUT] : []),
+    ...permitted(maySpawn ? [SPAWN_AGENT] : []),
+    ...(settings.outputSchema ? [FINISH] : []),
+  ];
+}
+
+export function findTool(runtime: Runtime, state: RunState, name: string): Promise<Tool> {
+  return new Toolbox(runtime, { state }).find(name, new AbortController().signal);
+}
+
+function makeTool(site: ToolSite, name: string): Tool | undefined {
+  if (Object.hasOwn(BUILT_IN, name)) return BUILT_IN[name]?.(site);
+  if (Object.hasOwn(LOOP_TOOLS, name) && !isUsersTool(site.state(), name)) return LOOP_TOOLS[name]?.();
+  const { id: runId, context, settings } = site.state().run;
+  const spec = settings.clientTools?.find((tool) => tool.name === name);
+  if (spec)
+    return {
+      spec,
+      effect: "unsafe",
+      answeredBy: "client",
+      check: async () => ({ run: () => Promise.reject(new Error("The caller runs this tool.")) }),
+    };
+  const definition = site.runtime.tools.get(name);
+  return definition && customTool(definition, { runId, context, workspace: settings.workspace });
+}
+
+/** The tools of one run, each made when it is first needed. Only with a journal can they be run. */
+export class Toolbox implements Tools {
+  readonly #made = new Map<string, Tool>();
+  readonly #site: ToolSite;
+
+  constructor(runtime: Runtime, run: Journal | { state: RunState }) {
+    this.#site = { runtime, journal: "record" in run ? run : undefined, state: () => run.state };
+  }
+
+  /** Any tool but an MCP server's. */
+  get(name: string): Tool {
+    const tool = this.#lookUp(name);
+    if (tool) return tool;
+    throw new RefoldError(
+      "tool_missing",
+      `Run ${this.#site.state().run.id} needs the tool ${name}. Resume it with the same tools.`,
+    );
+  }
+
+  async find(name: string, signal: AbortSignal): Promise<Tool> {
+    return (
+      this.#lookUp(name) ?? (await this.#site.runtime.mcp.find(this.#site, name, signal)) ?? this.get(name)
+    );
+  }
+
+  #lookUp(name: string): Tool | undefined {
+    const tool = this.#made.get(name) ?? makeTool(this.#site, name);
+    if (tool) this.#made.set(name, tool);
+    return tool;
+  }
+}

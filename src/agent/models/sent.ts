@@ -1,0 +1,37 @@
+import { RefoldError } from "../../errors.js";
+import { noSuchEvent } from "../../kernel/ids.js";
+import type { Route } from "../../models/protocol.js";
+import { responsesRequest } from "../../models/responses/request.js";
+import { wireRequest } from "../../models/wire.js";
+import { lastSeq, readEvents } from "../../store/events.js";
+import { requestOf } from "../loop/request.js";
+import { loadRun } from "../reducer.js";
+import type { Runtime } from "../runtime.js";
+
+/**
+ * The latest request up to event `at`: the HTTP body, or what a model object was handed. The messages
+ * and tools come from the log alone. Their form on the wire follows this engine's endpoint settings.
+ */
+export async function sentRequest({ store, router }: Runtime, id: string, at?: number): Promise<object> {
+  const last = await lastSeq(store, id);
+  if (at !== undefined && at > last) throw noSuchEvent(at, last);
+  let seq: number | undefined;
+  for await (const event of readEvents(store, id, { through: at, types: ["model.requested"] }))
+    seq = event.seq;
+  if (seq === undefined)
+    throw new RefoldError(
+      "invalid_input",
+      "The model had not been asked anything by then. Choose a later event.",
+    );
+
+  const { state } = await loadRun(store, id, seq);
+  const route = state.turn.route as Route;
+  const { settings } = state.run;
+  const request = router.fitted(route, settings, requestOf(state), state.turn);
+  const overHttp =
+    router.providerOf(route.model, settings) !== undefined ||
+    (settings.endpoint && router.usesDefaultEndpoint(route.model, settings));
+  if (!overHttp) return { model: route.model, ...request };
+  const target = router.target(route, settings, state.turn);
+  return (target.habits.api === "responses" ? responsesRequest : wireRequest)(request, target);
+}

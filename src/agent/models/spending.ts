@@ -1,0 +1,122 @@
+import type { Tokens } from "../../models/protocol.js";
+import type { Problem } from "../../shapes.js";
+import type { Draft } from "../events.js";
+import type { Settings } from "../settings.js";
+import type { RunState } from "../state.js";
+import type { Spent } from "../subagents/events.js";
+import { addTokens, NO_TOKENS, type TokenCount, type UsageRow } from "./usage-view.js";
+
+/** Tokens in all, and split two ways. */
+export interface Usage extends TokenCount {
+  byModel: Record<string, TokenCount>;
+  byStage: Record<string, TokenCount>;
+}
+
+type ModelTokens = Tokens & { model: string };
+
+/** Other runs of a run's family, by id. */
+export type Relatives = ReadonlyMap<string, RunState>;
+
+export function usageOf(rows: readonly UsageRow[]): Usage {
+  const by = (key: "model" | "stage"): Record<string, TokenCount> => {
+    const sums = new Map<string, TokenCount>();
+    for (const row of rows) sums.set(row[key], addTokens(sums.get(row[key]) ?? NO_TOKENS, row));
+    return Object.fromEntries(sums);
+  };
+  return { ...rows.reduce(addTokens, NO_TOKENS), byModel: by("model"), byStage: by("stage") };
+}
+
+/** Null where a model that was used has no price. */
+export function costOf(rows: readonly ModelTokens[], { prices }: Settings): number | null {
+  if (!prices) return null;
+  let total = 0;
+  for (const { model, inputTokens, outputTokens, cachedTokens = 0 } of rows) {
+    const price = prices[model];
+    if (!price) return null;
+    const cached = cachedTokens * (price.cachedInput ?? price.input);
+    total += (inputTokens - cachedTokens) * price.input + cached + outputTokens * price.output;
+  }
+  return total / 1_000_000;
+}
+
+/** What a finalized child tells its parent that it used. */
+export function spentBy({ usage }: RunState): Spent {
+  return { reported: usageOf(usage.rows).byModel, guessed: usage.guessed };
+}
+
+export function hasBudget({ run: { settings, outcome } }: RunState): boolean {
+  return !outcome && (settings.tokenBudget !== undefined || settings.maxCost !== undefined);
+}
+
+/** A child is either live, and counted from its own log, or finished, and counted in its parent's. */
+function usedBy({ usage, children }: RunState, find: (id: string) => RunState | undefined): ModelTokens[] {
+  return [
+    ...usage.rows,
+    ...Object.entries(usage.guessed).map(([model, tokens]) => ({ model, ...tokens })),
+    ...children.flatMap(({ run }) => find(run) ?? []).flatMap((child) => usedBy(child, find)),
+  ];
+}
+
+function tokensIn(used: ModelTokens[]): number {
+  return used.reduce((sum, row) => sum + row.inputTokens + row.outputTokens, 0);
+}
+
+export type Budget = Pick<Settings, "tokenBudget" | "maxCost" | "prices">;
+
+/** The most that a sub-agent may use in all: each budget above it, less what the rest of that family has used. */
+export function budgetLeftFor(state: RunState, relatives: Relatives): Budget {
+  const find = (id = ""): RunState | undefined => relatives.get(id);
+  const own = usedBy(state, find);
+  const left: Budget = {};
+  // A budget must be above zero, and the least one makes a run wait before its next turn.
+  const lower = (limit: "tokenBudget" | "maxCost", to: number, least: number): void => {
+    left[limit] = Math.min(Math.max(to, least), left[limit] ?? state.run.settings[limit] ?? Infinity);
+  };
+  for (let owner = find(state.ties.parent?.run); owner; owner = find(owner.ties.parent?.run)) {
+    const { settings } = owner.run;
+    const used = usedBy(owner, find);
+    const cost = (rows: ModelTokens[]): number =>
+      costOf(
+        rows.filter(({ model }) => settings.prices?.[model]),
+        settings,
+      ) ?? 0;
+    if (settings.tokenBudget !== undefined)
+      lower("tokenBudget", settings.tokenBudget - tokensIn(used) + tokensIn(own), 1);
+    if (settings.maxCost === undefined) continue;
+    lower("maxCost", settings.maxCost - cost(used) + cost(own), Number.EPSILON);
+    left.prices = { ...state.run.settings.prices, ...left.prices, ...settings.prices };
+  }
+  return left;
+}
+
+/** The event that makes the run wait, if its budget or that of a run above it is used up. */
+export function spentBudget(state: RunState, relatives: Relatives): Draft | undefined {
+  if (state.run.outcome) return undefined;
+  const find = (id = ""): RunState | undefined => (id === state.run.id ? state : relatives.get(id));
+  for (let owner = find(state.run.id); owner; owner = find(owner.ties.parent?.run)) {
+    const of = owner === state ? undefined : owner.run.id;
+    const error = hasBudget(owner) && overrun(usedBy(owner, find), owner.run.settings, of);
+    if (error) return { type: "budget.spent", data: { error, of } };
+  }
+  return undefined;
+}
+
+function overrun(used: ModelTokens[], settings: Settings, of: string | undefined): Problem | undefined {
+  const { tokenBudget, maxCost, prices } = settings;
+  const who = of === undefined ? "The run" : `Run ${of}, with its sub-agents,`;
+  const tokens = tokensIn(used);
+  if (tokenBudget !== undefined && tokens >= tokenBudget) {
+    const message = `${who} has used ${tokens} tokens of its ${tokenBudget}. Resume it with a higher --token-budget.`;
+    return { code: "token_budget", message };
+  }
+  if (maxCost === undefined) return undefined;
+  const paid = used.filter((row) => row.inputTokens + row.outputTokens > 0);
+  const unpriced = paid.find(({ model }) => !prices?.[model]);
+  if (unpriced) {
+    const message = `${who} has used ${unpriced.model}, which has no price. Add it to "prices" in the config, and resume with --max-cost.`;
+    return { code: "max_cost", message };
+  }
+  const cost = costOf(paid, settings) ?? 0;
+  const message = `${who} has cost ${cost.toFixed(4)} of its ${maxCost}. Resume it with a higher --max-cost.`;
+  return cost >= maxCost ? { code: "max_cost", message } : undefined;
+}

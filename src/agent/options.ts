@@ -1,0 +1,236 @@
+import type { InspectionEvent, Observer } from "xstate";
+import { z } from "zod";
+import { describeIssues, RefoldError } from "../errors.js";
+import { harnessConfig } from "../harnesses/config.js";
+import type { Harness } from "../harnesses/harness.js";
+import { LIMITS } from "../limits.js";
+import { isAiSdkModel, SPECIFICATIONS, vendorOf } from "../models/ai-sdk/language-model.js";
+import { endpointSettings, provider } from "../models/endpoints.js";
+import type { Model } from "../models/model.js";
+import type { ModelObject, NamedObjects } from "../models/objects.js";
+import { image, thinkingLevel } from "../models/protocol.js";
+import { refuseTooDeep } from "../nesting.js";
+import { httpUrl } from "../shapes.js";
+import { isRecord } from "../text.js";
+import type { ToolDefinition } from "../tools/define.js";
+import { mcpServer } from "../tools/mcp/config.js";
+import type { RunResult } from "./result.js";
+import type { DeliveryRoute } from "./sessions/events.js";
+import { channel, deliveryRoute, provenance } from "./sessions/events.js";
+import { type RunOptions, runOptions } from "./settings.js";
+
+const name = z
+  .string()
+  .trim()
+  .min(1)
+  .max(200)
+  // Not a pattern, since many JSON Schema validators lack \p.
+  .refine((text) => !/\p{Cc}/u.test(text), "must hold no control character");
+
+const agent = runOptions.extend({
+  tools: z.array(z.string()).optional().describe("The only tools that it gets. A last * matches any ending."),
+});
+export type AgentConfig = z.infer<typeof agent>;
+
+const webhook = z.strictObject({
+  url: httpUrl.describe("Where results are posted."),
+  secret: z.string().describe("The variable that holds the signing secret."),
+});
+export type Webhook = z.infer<typeof webhook>;
+
+const providerHarness = name.optional().describe("The harness that runs this provider's models.");
+
+/** What belongs to an engine and not to a run, as far as JSON can say it. The config file shares it. */
+export const deployment = z
+  .strictObject({
+    store: z.string().min(1).describe("A folder, or a postgres:// URL."),
+    baseUrl: httpUrl.describe("The server for models of no named provider."),
+    endpoint: endpointSettings.describe("That server's habits."),
+    providers: z
+      .record(z.string().regex(/^[\w.-]+$/), provider.extend({ harness: providerHarness }))
+      .describe("Servers by name, for provider/name models."),
+    models: z.array(z.string()).describe("The only models that a run may be switched to."),
+    allowModelOverride: z.boolean().describe("Let remote callers and models choose a run's model."),
+    ownerOnlyTools: z.array(z.string()).describe("Tools withheld unless the sender is the owner."),
+    agents: z.record(name, agent).describe("Named agents."),
+    lanes: z
+      .record(name, z.number().int().positive())
+      .describe("How many runs of each lane may work at once."),
+    maxQueued: z.number().int().nonnegative().describe("How many messages may wait in one session."),
+    webhooks: z.record(name, webhook).describe("Where results can be delivered."),
+    mcpServers: z.record(z.string().min(1), mcpServer).describe("MCP servers whose tools runs are offered."),
+    harnesses: z.record(name, harnessConfig).describe("Outside agents that can run a task."),
+    acp: z
+      .strictObject({
+        enabled: z.boolean().describe("False refuses every ACP sub-agent."),
+        defaultAgent: name.describe("The agent for a spawn that asks for ACP and names none."),
+      })
+      .partial()
+      .describe("ACP agents as sub-agents."),
+  })
+  .partial();
+
+/** What belongs to one message: who sent it, where it goes, and what came with it. */
+export const messageOptions = z
+  .strictObject({
+    sessionKey: name.describe("The conversation to carry on, or to begin."),
+    sessionId: name.describe("The same, by the session's id."),
+    to: name.describe("Who is being answered. With agentId, it names a session."),
+    agentId: name.describe("One of the named agents."),
+    queue: z
+      .enum(["followup", "steer", "collect", "interrupt"])
+      .describe("What the message does if its session is busy."),
+    lane: name.describe("The lane whose cap the run counts against."),
+    senderIsOwner: z.boolean().describe("False withholds the owner-only tools."),
+    thinkingOnce: thinkingLevel.describe("As thinking, but the session does not keep it."),
+    images: z.array(image).describe("Pictures that go with the task."),
+    history: z
+      .array(z.looseObject({ role: z.string(), content: z.unknown().optional() }))
+      .describe("Another program's messages. Only user and assistant text is kept."),
+    channel: channel.describe("Where the message was written."),
+    spawnedBy: name.describe("The session that asked for this run."),
+    inputProvenance: provenance.describe("Where the text came from."),
+    deliver: z.union([z.boolean(), deliveryRoute]).describe("Send the result to onDeliver or a webhook."),
+  })
+  .partial();
+export type MessageOptions = z.infer<typeof messageOptions>;
+
+type ModelOption = "model" | "fallback" | "selectorModel" | "analysisModel";
+
+/** A run's options. Wherever a model is named, a `Model` object or an AI SDK model will do too. */
+export interface RunSettings extends Omit<RunOptions, ModelOption> {
+  /** A name, `provider/name`, or an object. */
+  model?: string | ModelObject;
+  /** Models to try, in order, when a turn fails. */
+  fallback?: (string | ModelObject)[];
+  /** The model that picks skills. */
+  selectorModel?: string | ModelObject;
+  /** The model for analysis and evolution. */
+  analysisModel?: string | ModelObject;
+  /** The server for models of no named provider. The default is `OPENAI_BASE_URL`. */
+  baseUrl?: string;
+}
+
+/** The run options given here are the defaults of every run that the engine starts. */
+export interface EngineOptions extends RunSettings, Omit<z.input<typeof deployment>, "harnesses"> {
+  /** Your own, or as the config describes them. */
+  harnesses?: Harness[] | z.input<typeof deployment>["harnesses"];
+  /** Takes the results of runs with `deliver`. If it throws, it is called again later. */
+  onDeliver?: (delivery: Delivery) => unknown;
+  /** The default is `OPENAI_API_KEY`. */
+  apiKey?: string;
+  /** Your own tools, from `defineTool`. */
+  tools?: ToolDefinition[];
+  /** Takes each reply's text as it arrives. It is for display: a failed attempt's text comes here too. */
+  onText?: (delta: string, runId: string) => void;
+  /** An XState inspection observer. It gets states and counters, never prompts or file contents. */
+  inspect?: Inspect;
+}
+
+/** One run. What it leaves out comes from its session, its agent and the engine, in that order. */
+export interface StartOptions<Output = unknown> extends RunSettings, MessageOptions {
+  /** What to do, as the model will read it. */
+  task: string;
+  /** Starting the same id and task again resumes that run, or returns its result. */
+  id?: string;
+  /** JSON that reaches tools and never the model. */
+  context?: unknown;
+  /** The run then ends with a valid `finish` call, whose value is the result's `output`. */
+  output?: z.ZodType<Output>;
+  /** Only queue the run, for a `resume` elsewhere to drive. */
+  detach?: boolean;
+}
+
+/** The options that shaped a run's prompts and tools, and so cannot change once it has started. */
+const FIXED = {
+  workspace: true,
+  builtinTools: true,
+  instructions: true,
+  completion: true,
+  outputSchema: true,
+  skills: true,
+  keepSkills: true,
+  askUser: true,
+  onMaxIterations: true,
+  verify: true,
+  extraSystemPrompt: true,
+  promptMode: true,
+  bootstrapContext: true,
+  disableTools: true,
+  clientTools: true,
+  sandbox: true,
+  harness: true,
+  harnessFallback: true,
+  subagents: true,
+} as const;
+
+/** The options that can change in mid-run. */
+export type ResumeOptions = Omit<RunSettings, keyof typeof FIXED>;
+
+export const startOptions = runOptions.extend({ baseUrl: httpUrl.optional() });
+export const resumeOptions = startOptions.omit(FIXED);
+export const engineOptions = runOptions.extend(deployment.shape);
+
+function isModel(value: unknown): value is Model {
+  return isRecord(value) && typeof value.name === "string" && typeof value.reply === "function";
+}
+
+function nameOf(object: ModelObject): string {
+  if (isModel(object)) return object.name.trim();
+  if (SPECIFICATIONS.includes(object.specificationVersion)) return `${vendorOf(object)}/${object.modelId}`;
+  throw new RefoldError(
+    "invalid_input",
+    `The AI SDK model ${object.modelId} has specification ${object.specificationVersion}. Use a provider package for one of ${SPECIFICATIONS.join(", ")}.`,
+  );
+}
+
+/** The order in which objects get their names, so that the run's main model always keeps its own. */
+const MODEL_OPTIONS: ModelOption[] = ["model", "fallback", "selectorModel", "analysisModel"];
+
+/**
+ * Checks options, after putting each model object's name in its place. The objects come back as `objects`, if there
+ * are any. Undefined counts as not given.
+ */
+export function parseOptions<Parsed>(
+  schema: z.ZodType<Parsed>,
+  options: object,
+): Parsed & { objects?: NamedObjects } {
+  const objects = new Map<string, ModelObject>();
+  const named = (value: unknown): unknown => {
+    if (Array.isArray(value)) return value.map(named);
+    if (!isModel(value) && !isAiSdkModel(value)) return value;
+    let name = nameOf(value);
+    for (let count = 2; (objects.get(name) ?? value) !== value; count++) name = `${nameOf(value)}#${count}`;
+    objects.set(name, value);
+    return name;
+  };
+  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+  for (const key of MODEL_OPTIONS) if (key in given) given[key] = named(given[key]);
+  const parsed = schema.safeParse(given);
+  if (!parsed.success)
+    throw new RefoldError("invalid_input", `Invalid options: ${describeIssues(parsed.error)}`);
+  for (const [key, value] of Object.entries(parsed.data as object)) refuseTooDeep(value, key);
+  return { ...parsed.data, ...(objects.size > 0 && { objects }) };
+}
+
+/** A result on its way out. It can arrive more than once, always with the same `id`. */
+export interface Delivery {
+  id: string;
+  route: DeliveryRoute;
+  result: Pick<RunResult, "id" | "status" | "answer" | "output" | "error" | "sessionKey"> &
+    Partial<Pick<RunResult, "toolCalls">>;
+}
+
+/** As XState's own `inspect` option. */
+export type Inspect = Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+
+export function checkText(text: unknown, what: string): void {
+  if (typeof text !== "string" || text.trim() === "")
+    throw new RefoldError("invalid_input", `The ${what} is empty. Say what the run should do.`);
+  if (text.length > LIMITS.taskChars) {
+    throw new RefoldError(
+      "too_large",
+      `The ${what} is over the limit of ${LIMITS.taskChars} characters. Put the bulk in a file, and name that.`,
+    );
+  }
+}

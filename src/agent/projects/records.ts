@@ -1,0 +1,104 @@
+/** Which project each default store belongs to. The records lie beside the stores, so that a restored backup keeps its project. */
+import { mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { z } from "zod";
+import { replaceFile } from "../../durable-file.js";
+import { stateFolder } from "../../state-folder.js";
+import { sha256 } from "../../store/chain.js";
+import { parseJson } from "../../text.js";
+import { look } from "../../workspace/disk.js";
+import { isFolder } from "../../workspace/paths.js";
+import { identityOf } from "../../workspace/tree.js";
+
+/** Every version of refold reads this, so fields may be added and never changed. */
+const projectRecord = z.looseObject({
+  /** When the project was last found to have changed its place or its folder. */
+  at: z.number(),
+  root: z.string().optional(),
+  /** The root's inode and birth time, which a rename keeps and a copy does not. */
+  identity: z.string().optional(),
+  device: z.number().optional(),
+  formerRoots: z.array(z.object({ root: z.string(), until: z.number() })).default([]),
+  /** For a store that was made without a record: its runs' folders within the root, each with its `workspaceId`. */
+  workspaces: z.record(z.string(), z.string()).optional(),
+});
+export type ProjectRecord = z.infer<typeof projectRecord>;
+
+export function storePath(name: string): string {
+  return join(stateFolder(), name);
+}
+
+/** The name of a store that is made for a project at this path. */
+export function nameFor(root: string): string {
+  return `${basename(root).slice(0, 40)}-${sha256(root).slice(0, 12)}`;
+}
+
+/** Without a birth time an inode says nothing, since a new folder often gets that of a deleted one. */
+export function folderIdentity(folder: string): string | undefined {
+  const stats = isFolder(folder) ? look(folder) : undefined;
+  return stats?.isDirectory() && stats.birthtimeMs > 0 ? identityOf(stats) : undefined;
+}
+
+function recordFile(name: string): string {
+  return join(stateFolder(), "projects", `${name}.json`);
+}
+
+/** It names the project's store, and is all that a move to another disk leaves to go by. */
+function markerFile(root: string): string {
+  return join(root, ".git", "refold-store");
+}
+
+function textOf(file: string): string {
+  try {
+    return readFileSync(file, "utf8").trim();
+  } catch {
+    return "";
+  }
+}
+
+export function namesIn(folder: string): string[] {
+  return isFolder(folder) ? readdirSync(folder) : [];
+}
+
+export function readMarker(root: string): string {
+  return textOf(markerFile(root));
+}
+
+export function readRecord(name: string): ProjectRecord | undefined {
+  return projectRecord.safeParse(parseJson(textOf(recordFile(name)))).data;
+}
+
+/** By the store's name, newest first. */
+export function readRecords(): [string, ProjectRecord][] {
+  return namesIn(dirname(recordFile("")))
+    .map((file) => basename(file, ".json"))
+    .flatMap((name): [string, ProjectRecord][] => {
+      const record = readRecord(name);
+      return record ? [[name, record]] : [];
+    })
+    .sort(([, a], [, b]) => b.at - a.at);
+}
+
+/** A full or read-only disk must not stop a reader. The next command tries again. */
+function tryToWrite(file: string, text: string): void {
+  try {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    replaceFile(file, `${text}\n`);
+  } catch {}
+}
+
+export function writeRecord(name: string, record: ProjectRecord): void {
+  tryToWrite(recordFile(name), JSON.stringify(record));
+}
+
+/** Records that the store belongs to the folder that is at `root` now. */
+export function claimStore(name: string, root: string): void {
+  const known = readRecord(name);
+  const [identity, device, at] = [folderIdentity(root), statSync(root).dev, Date.now()];
+  if (known?.root !== root || known.identity !== identity || known.device !== device) {
+    const left = known?.root !== undefined && known.root !== root ? [{ root: known.root, until: at }] : [];
+    const formerRoots = [...(known?.formerRoots ?? []), ...left];
+    writeRecord(name, { ...known, at, root, identity, device, formerRoots, workspaces: undefined });
+  }
+  if (isFolder(join(root, ".git")) && readMarker(root) !== name) tryToWrite(markerFile(root), name);
+}

@@ -1,0 +1,109 @@
+import { RefoldError } from "../errors.js";
+import type { Reducer } from "../kernel/fold.js";
+import { EMPTY_STATE } from "../kernel/fold.js";
+import type { Loaded } from "../kernel/load.js";
+import { firstEvent, load } from "../kernel/load.js";
+import { expectSame } from "../kernel/replay.js";
+import type { Store } from "../store/store.js";
+import type { Charts } from "./charts/charts.js";
+import { loadCharts } from "./charts/charts.js";
+import { machineEventOf } from "./charts/offer.js";
+import { initialOf, move, statesOf } from "./charts/stack.js";
+import { freeze, thaw } from "./checkpoint.js";
+import type { EventData, EventType } from "./events.js";
+import { BEHAVIOUR_VERSION, type Draft, EVENTS, type Placed } from "./events.js";
+import { activeMeta } from "./lifecycle/pending.js";
+import { requestDigest } from "./loop/request.js";
+import { summaryOf } from "./result.js";
+import type { RunState, Views } from "./state.js";
+import { VIEWS } from "./state.js";
+import type { Apply } from "./view.js";
+
+const viewNames = Object.keys(VIEWS) as (keyof Views)[];
+
+/** For each type of event, the views that it bears on. */
+const CASES = new Map<string, { name: keyof Views; apply: Apply<never, RunState> }[]>();
+for (const name of viewNames) {
+  for (const [type, apply] of Object.entries(VIEWS[name].on))
+    CASES.set(type, [...(CASES.get(type) ?? []), { name, apply: apply as Apply<never, RunState> }]);
+}
+
+/** A reply with calls is no progress, since the model may answer each crash by making the same call again. */
+const PROGRESS = new Set<EventType>([
+  "run.prepared",
+  "skills.selected",
+  "phase.ended",
+  "run.finalized",
+  "run.delivered",
+  "delivery.failed",
+  "model.failed",
+  "model.consulted",
+  "context.compacted",
+  "verification.finished",
+  "approval.requested",
+  "budget.spent",
+  "run.steered",
+  "child.reported",
+]);
+
+export function emptyState(charts: Charts): RunState {
+  const views = Object.fromEntries(viewNames.map((name) => [name, VIEWS[name].initial])) as Views;
+  return { ...EMPTY_STATE, ...views, charts, stack: [initialOf(charts, "run")] };
+}
+
+/** How an agent's log becomes its state: the machines move, and then each view takes the event in. */
+export const agentReducer: Reducer<RunState, Draft> = {
+  name: undefined,
+  events: EVENTS,
+
+  async initial(started, readContent) {
+    const { behaviour, machines } = started.data as EventData<"run.started">;
+    if (behaviour > BEHAVIOUR_VERSION)
+      throw new RefoldError("format_too_new", "A newer refold started this run. Upgrade refold to use it.");
+    return emptyState(await loadCharts(machines, readContent));
+  },
+
+  evolve(state, event, before) {
+    const { charts, stack } = before;
+    const isFact = EVENTS[event.type].kind === "fact";
+    // A fact is never refused, and only a machine that names it is offered it.
+    const isOffered = !isFact || stack.some(({ machine }) => machine.events.includes(event.type));
+    const taken = isOffered ? move(charts, stack, machineEventOf(before, event, state.drivenMs)) : undefined;
+    const moved = taken ?? (isFact && { stack, states: statesOf(stack) });
+    if (!moved) {
+      const where = Object.values(statesOf(before.stack)).join(" / ");
+      throw new RefoldError("transition_refused", `No machine accepts ${event.type} in ${where}.`);
+    }
+    const next: RunState = { ...state, stack: moved.stack };
+    for (const { name, apply } of CASES.get(event.type) ?? [])
+      next[name] = apply(state[name] as never, event as Placed, before);
+    return { state: next, states: moved.states };
+  },
+
+  pending(state) {
+    const { effect } = activeMeta(state);
+    // A cancel or a timeout aborts the effect even where the state stays the same.
+    return effect
+      ? [{ key: "main", name: state.run.stop ? `${effect} ${state.run.stop.code}` : effect }]
+      : [];
+  },
+
+  isProgress({ type, data }) {
+    if (type === "tool.finished") return data.outcome !== "unknown";
+    return type === "model.replied" ? data.calls.length === 0 : PROGRESS.has(type);
+  },
+
+  verify(before, event) {
+    if (event.type === "model.requested")
+      expectSame(event, "request digest", event.data.digest, requestDigest(before));
+  },
+
+  summary: summaryOf,
+  searchText: ({ run }) => run.task,
+  checkpoint: { freeze, thaw },
+};
+
+/** An agent's run now, or after event `at`. */
+export async function loadRun(store: Store, id: string, at?: number): Promise<Loaded<RunState>> {
+  return load(store, agentReducer, await firstEvent(store, id), at);
+}

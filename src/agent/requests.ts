@@ -1,0 +1,73 @@
+import { userInfo } from "node:os";
+import { z } from "zod";
+import { RefoldError } from "../errors.js";
+import type { ActiveRun } from "../kernel/holds.js";
+import { jsonObject } from "../shapes.js";
+import { EVENTS } from "./events.js";
+import type { Runtime } from "./runtime.js";
+import { settings } from "./settings.js";
+
+const by = z.string();
+
+/** What can be asked of a run. Items wait in the store, so a released shape stays readable. */
+const request = z.discriminatedUnion("kind", [
+  z.object({
+    kind: z.literal("approve"),
+    by,
+    calls: z.array(z.string()),
+    always: z.boolean().optional(),
+    arguments: jsonObject.optional(),
+    result: z.string().optional(),
+  }),
+  z.object({ kind: z.literal("deny"), by, calls: z.array(z.string()), reason: z.string().optional() }),
+  z.object({ kind: z.literal("answer"), by, call: z.string(), text: z.string() }),
+  z.object({ kind: z.literal("cancel"), by, workOnly: z.boolean().optional() }),
+  z.object({ kind: z.literal("steer"), by, text: z.string() }),
+  z.object({ kind: z.literal("resume"), by, changes: settings.partial() }),
+  /** The budget of a run above this one has changed. */
+  z.object({ kind: z.literal("budgetChanged") }),
+  EVENTS["child.spawned"].data.extend({ kind: z.literal("adopt") }),
+  EVENTS["child.reported"].data.extend({ kind: z.literal("childReported") }),
+]);
+
+export type Request = z.infer<typeof request>;
+export type Of<Kind extends Request["kind"]> = Extract<Request, { kind: Kind }>;
+
+export function parseRequest(given: unknown): Request {
+  const parsed = request.safeParse(given);
+  if (parsed.success) return parsed.data;
+  throw new RefoldError(
+    "invalid_input",
+    "The process that drives the run does not understand this request. Upgrade it.",
+  );
+}
+
+/** Gets a request into a run's log, in one of the kernel's three ways. It throws the run's refusal. */
+export function send(
+  { kernel }: Runtime,
+  id: string,
+  request: Request,
+  how: "deliver" | "drive" | "stop",
+): Promise<ActiveRun | undefined> {
+  return kernel[how](id, request);
+}
+
+/** A run that has been set going. `active` is there if this process drives it. */
+export interface Started {
+  id: string;
+  active?: ActiveRun;
+}
+
+/** What every request to a run takes. */
+export interface Decision {
+  /** Who decides, for the log. The default is the name of the user that runs this process. */
+  by?: string;
+}
+
+export function whoIs({ by }: Decision = {}): string {
+  try {
+    return by ?? userInfo().username;
+  } catch {
+    return "unknown";
+  }
+}

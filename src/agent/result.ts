@@ -1,0 +1,194 @@
+import type { EndStatus } from "../kernel/events.js";
+import type { Problem } from "../shapes.js";
+import { clip } from "../text.js";
+import type { CallOutcome } from "../tools/outcomes.js";
+import { statesOf } from "./charts/stack.js";
+import type { Draft, EventType } from "./events.js";
+import type { AnalysisReport, Dropped, EvolvedSkill } from "./learning/events.js";
+import { activeMeta, hasEnded } from "./lifecycle/pending.js";
+import type { PhaseReport } from "./lifecycle/view.js";
+import { costOf, type Usage, usageOf } from "./models/spending.js";
+import type { DeliveryReport } from "./sessions/view.js";
+import type { RunState } from "./state.js";
+import { type Wait, waitingFor } from "./waiting.js";
+
+/** `interrupted` is `running` with no driver. */
+export type RunStatus = "queued" | "running" | "interrupted" | "waiting" | EndStatus;
+
+export interface CallReport {
+  id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  /** Null while the call has no result. */
+  outcome: CallOutcome | null;
+}
+
+/** Where a run stands, or how it ended. */
+export interface RunResult<Output = unknown> extends Learning {
+  id: string;
+  task: string;
+  status: RunStatus;
+  /** The final reply, once there is one. */
+  answer: string | null;
+  /** What `finish` delivered, in a run with an output schema. */
+  output: Output | null;
+  /** Why the run did not succeed. See docs/errors.md. */
+  error: Problem | null;
+  /** The last tool error, until a call succeeds. */
+  lastError: Problem | null;
+  steps: number;
+  phases: PhaseReport[];
+  toolCalls: CallReport[];
+  usage: Usage;
+  /** Null where a model that was used has no price. */
+  cost: number | null;
+  model: string;
+  skillsUsed: string[];
+  /** What the run needs before it can go on. */
+  waitingFor: Wait[];
+  /** Driven time up to the outcome. */
+  durationMs: number;
+  /** The last event that this result takes in, and each active machine's state there. */
+  seq: number;
+  state: Record<string, string>;
+  sessionKey: string | null;
+  sessionId: string | null;
+  /** The run or session that asked for this one. */
+  spawnedBy: string | null;
+  delivery: DeliveryReport | null;
+  forkedFrom: { id: string; seq: number } | null;
+}
+
+/** A run's line in a list. */
+export interface RunSummary {
+  id: string;
+  /** The first 500 characters. */
+  task: string;
+  status: RunStatus;
+  model: string;
+  steps: number;
+  startedAt: number;
+  /** False while anything is left to do, analysis included. */
+  ended: boolean;
+  waitingFor: Wait[];
+  forkedFrom: { id: string; seq: number } | null;
+}
+
+function statusOf(state: RunState): RunStatus {
+  if (state.run.outcome) return state.run.outcome.status;
+  if (activeMeta(state).waitsFor) return "waiting";
+  const isInLine = state.ties.lane !== undefined && state.stack[0]?.value === "preparing";
+  return state.run.epoch === 0 || isInLine ? "queued" : "running";
+}
+
+export function summaryOf(state: RunState): RunSummary {
+  const { run, turn } = state;
+  return {
+    id: run.id,
+    task: clip(run.task, 500),
+    status: statusOf(state),
+    model: turn.repliedModel ?? run.settings.model,
+    steps: run.phases.reduce((sum, phase) => sum + phase.steps, 0),
+    startedAt: run.startedAt,
+    ended: hasEnded(state),
+    waitingFor: waitingFor(state),
+    forkedFrom: run.forkedFrom,
+  };
+}
+
+export function resultOf(state: RunState, toolCalls: CallReport[]): RunResult {
+  const { run, skills, ties } = state;
+  const { id, status, steps, model, waitingFor, forkedFrom } = summaryOf(state);
+  const rows = state.usage.rows.filter((row) => !row.afterOutcome);
+  return {
+    id,
+    task: run.task,
+    status,
+    answer: run.outcome?.answer ?? null,
+    output: run.outcome?.output ?? null,
+    error: run.outcome?.error ?? null,
+    lastError: run.lastError,
+    steps,
+    phases: run.phases,
+    toolCalls,
+    usage: usageOf(rows),
+    cost: costOf(rows, run.settings),
+    model,
+    skillsUsed: [...skills.selected, ...skills.retrieved].map((skill) => skill.name),
+    ...learningOf(state),
+    waitingFor,
+    durationMs: run.outcome?.drivenMs ?? state.drivenMs,
+    seq: state.seq,
+    state: statesOf(state.stack),
+    sessionKey: ties.session?.key ?? null,
+    sessionId: ties.session?.id ?? null,
+    spawnedBy: ties.spawnedBy ?? null,
+    delivery: ties.delivery,
+    forkedFrom,
+  };
+}
+
+/** Gathers the calls made for the task. They grow with the run, so they are no part of its state. */
+export class CallList {
+  static readonly EVENT_TYPES: EventType[] = [
+    "model.replied",
+    "approval.granted",
+    "tool.finished",
+    "run.finalized",
+  ];
+  readonly #calls = new Map<string, CallReport>();
+  #closed = false;
+
+  add(event: Draft): void {
+    if (event.type === "run.finalized") this.#closed = true;
+    if (this.#closed) return;
+    if (event.type === "model.replied") {
+      for (const { id, name, arguments: input } of event.data.calls) {
+        this.#calls.set(id, { id, name, arguments: input, outcome: null });
+      }
+    }
+    const call = "call" in event.data ? this.#calls.get(event.data.call) : undefined;
+    if (call && event.type === "tool.finished") call.outcome = event.data.outcome;
+    if (call && event.type === "approval.granted") call.arguments = event.data.arguments ?? call.arguments;
+  }
+
+  list(): CallReport[] {
+    return [...this.#calls.values()];
+  }
+}
+
+/** The report's fields are there once the model has given one. */
+export interface Analysis extends Partial<AnalysisReport> {
+  status: EndStatus | "running";
+  timedOut: boolean;
+  error: Problem | null;
+  /** Suggestions that led to no skill, each with the reason. */
+  dropped: Dropped[];
+  /** Of analysis and evolution together. It is no part of the run's own usage and cost. */
+  usage: Usage;
+  cost: number | null;
+}
+
+/** The part of a run's result that tells what it learnt. */
+export interface Learning {
+  analysis: Analysis | null;
+  evolvedSkills: EvolvedSkill[];
+}
+
+function learningOf({ analysis, usage, run }: RunState): Learning {
+  const { status, timedOut, error, report, dropped, evolved } = analysis;
+  if (status === null) return { analysis: null, evolvedSkills: [] };
+  const rows = usage.rows.filter((row) => row.afterOutcome);
+  return {
+    analysis: {
+      status,
+      timedOut,
+      error,
+      ...report,
+      dropped,
+      usage: usageOf(rows),
+      cost: costOf(rows, run.settings),
+    },
+    evolvedSkills: evolved,
+  };
+}

@@ -1,0 +1,65 @@
+import type { Admission } from "../../kernel/kind.js";
+import { lastSeq } from "../../store/events.js";
+import { unanswered } from "../../store/inbox.js";
+import type { ListedRun } from "../../store/runs.js";
+import { readRun } from "../../store/runs.js";
+import type { Store } from "../../store/store.js";
+import { loadRun } from "../reducer.js";
+import type { Runtime } from "../runtime.js";
+import type { RunState } from "../state.js";
+import { runAhead } from "./queue.js";
+import { sessionStream } from "./session.js";
+
+const LANE_CAPS: Record<string, number> = { main: 4, subagent: 8 };
+const OTHER_LANES_CAP = 1;
+const NO_SLOT: Admission = { release: async () => {} };
+
+/** A run that is stopping or has its outcome waits for no one. */
+export function standsInLine({ run, ties }: RunState): boolean {
+  return ties.lane !== undefined && !run.stop && !run.outcome;
+}
+
+/** Asks for the session's turn, then for a slot in the lane. A slot is a hold, so the cap spans processes. */
+export async function tryAdmit(runtime: Runtime, state: RunState): Promise<Admission> {
+  if (!standsInLine(state)) return NO_SLOT;
+  const ahead = await runAhead(runtime, state);
+  if (ahead !== undefined) {
+    if (!(await isBusy(runtime.store, ahead))) await runtime.kernel.wake(ahead);
+    const moves = (await isBusy(runtime.store, ahead)) || (await runAhead(runtime, state)) !== ahead;
+    return moves ? "busy" : "stuck";
+  }
+  const { lane = "" } = state.ties;
+  const cap = runtime.limits.lanes[lane] ?? LANE_CAPS[lane] ?? OTHER_LANES_CAP;
+  for (let slot = 0; slot < cap; slot++) {
+    const name = `$lane:${lane}:${slot}`;
+    const release = await runtime.store.backend.tryHold(name);
+    if (release) return { hold: name, release };
+  }
+  return "busy";
+}
+
+/** Whether someone is at work on the run, or on a child that it waits for, or a worker soon will be. */
+export async function isBusy(store: Store, id: string): Promise<boolean> {
+  if (await store.backend.isHeld(id)) return true;
+  const seq = await lastSeq(store, id);
+  const summary = await readRun(store, id);
+  if (summary && (await awaitsWorker(store, summary))) return true;
+  const children = (summary?.waitingFor ?? []).flatMap((wait) => wait.runId ?? []);
+  for (const child of children) if (await isBusy(store, child)) return true;
+  // A child wakes its parent before it lets go, so the parent is looked at last.
+  return (await store.backend.isHeld(id)) || (await lastSeq(store, id)) !== seq;
+}
+
+async function awaitsWorker(store: Store, { id, ended, status, waitingFor }: ListedRun): Promise<boolean> {
+  const { fleet } = store.backend;
+  if (!fleet || ended) return false;
+  const rests = status === "waiting" || waitingFor.some((wait) => wait.until !== undefined);
+  if ((rests && (await unanswered(store, id)).length === 0) || !(await fleet.hasWorkers())) return false;
+  const session = status === "queued" && (await loadRun(store, id)).state.ties.session;
+  if (!session) return true;
+  // No worker will come for a run that stands behind one that waits for a person.
+  const first = async (): Promise<string> =>
+    (await sessionStream(store, session.id).read()).queue[0]?.run ?? id;
+  const ahead = await first();
+  return ahead === id || (await isBusy(store, ahead)) || (await first()) !== ahead;
+}

@@ -1,0 +1,144 @@
+import { RefoldError } from "../../errors.js";
+import { BUILTIN } from "../../harnesses/harness.js";
+import { answerOf } from "../../models/answer.js";
+import type { Said } from "../../models/protocol.js";
+import { clip } from "../../text.js";
+import { offeredSkills } from "../learning/library.js";
+import { settingsFor } from "../lifecycle/settings.js";
+import { askOnTheSide, consult } from "../models/consult.js";
+import { emptyState } from "../reducer.js";
+import type { EffectContext, Runtime } from "../runtime.js";
+import {
+  CONVERSATION_SUMMARY_SYSTEM,
+  conversationSummaryRequest,
+  droppedTurns,
+  earlierConversation,
+} from "./prompts.js";
+import { changed } from "./queue.js";
+import { expectSession } from "./resolve.js";
+import { type Session, sessionStream } from "./session.js";
+
+const LONGEST_SUMMARY_CHARS = 8000;
+
+function charsOf(history: readonly Said[]): number {
+  return history.reduce((sum, { content }) => sum + content.length, 0);
+}
+
+/** How many of the oldest turns to drop so that at most `keptChars` stay, from a turn of the user's on. */
+function turnsToDrop(history: readonly Said[], keptChars: number): number {
+  let left = charsOf(history);
+  const cut = history.findIndex(({ role, content }) => {
+    const fits = left <= keptChars && role === "user";
+    left -= content.length;
+    return fits;
+  });
+  return cut < 0 ? history.length : cut;
+}
+
+function compacted(
+  { store, clock, secrets }: Runtime,
+  before: Session,
+  dropped: number,
+  summary: string,
+): Promise<Session> {
+  return sessionStream(store, before.id).change(clock.now(), (session) =>
+    // Someone else may have compacted or reset it meanwhile.
+    session.summary === before.summary && session.history[0]?.content === before.history[0]?.content
+      ? [
+          {
+            type: "session.compacted",
+            data: { dropped, summary: secrets.redact(clip(summary, LONGEST_SUMMARY_CHARS)) },
+          },
+        ]
+      : [],
+  );
+}
+
+/** Takes the session's conversation into the run's own log, compacted if it would fill a quarter of the context. */
+export async function joinSession(work: EffectContext): Promise<void> {
+  const { runtime, journal } = work;
+  const { ties, run } = journal.state;
+  if (!ties.session || ties.history) return;
+  const { skills } = await offeredSkills(runtime, journal.state);
+  const snapshot = Object.fromEntries(skills.map(({ name, version }) => [name, version]));
+  let session = await sessionStream(runtime.store, ties.session.id).change(runtime.clock.now(), (now) =>
+    changed(now, { skills: snapshot }),
+  );
+
+  // A token is about four characters, so this many characters are a quarter of the budget.
+  const maxChars = run.settings.contextBudget;
+  if (charsOf(session.history) > maxChars) {
+    const dropped = turnsToDrop(session.history, maxChars / 2);
+    const user = conversationSummaryRequest(session.summary, session.history.slice(0, dropped), maxChars);
+    const { text, error } = await consult(work, {
+      purpose: "summary",
+      system: CONVERSATION_SUMMARY_SYSTEM,
+      user,
+    });
+    session = await compacted(
+      runtime,
+      session,
+      dropped,
+      (error === undefined && answerOf(text)) || droppedTurns(session.summary, dropped),
+    );
+  }
+  work.signal.throwIfAborted();
+  const recap: Said[] =
+    session.summary === null ? [] : [{ role: "user", content: earlierConversation(session.summary) }];
+  journal.record("session.joined", {
+    history: [...recap, ...session.history],
+    key: session.authKey,
+    harnessSession: session.harnessSession,
+    hadReply: Object.keys(session.byModel).length > 0 || ties.parent?.run !== undefined || undefined,
+  });
+}
+
+function refuseBusy({ key, queue }: Session): void {
+  if (queue[0])
+    throw new RefoldError(
+      "run_active",
+      `The session ${key} is busy with run ${queue[0].run}. Let that end, or cancel it.`,
+    );
+}
+
+/** Forgets the conversation and the pinned harness. The model, the route and the totals stay. */
+export async function resetSession(runtime: Runtime, name: string): Promise<Session> {
+  const session = await expectSession(runtime.store, name);
+  const reset = await sessionStream(runtime.store, session.id).change(runtime.clock.now(), (now) => {
+    refuseBusy(now);
+    return [{ type: "session.reset", data: {} }];
+  });
+  if (session.harnessSession)
+    await runtime.harnesses.get(session.harness ?? "")?.reset?.(session.harnessSession);
+  return reset;
+}
+
+/** Puts a summary in place of the whole conversation. If the model fails, nothing is lost. */
+export async function compactSession(runtime: Runtime, name: string): Promise<Session> {
+  const session = await expectSession(runtime.store, name);
+  refuseBusy(session);
+  const harness = runtime.harnesses.get(session.harness ?? "");
+  if (session.harnessSession && harness?.compact) await harness.compact(session.harnessSession);
+  if (session.history.length === 0 || (session.harnessSession && harness?.compact)) return session;
+
+  const agent = runtime.agents[session.agentId ?? ""];
+  const settings = settingsFor(runtime, {
+    model: session.model ?? agent?.model ?? runtime.defaults.model,
+    harness: BUILTIN,
+    skills: [],
+    inherited: session.modelObjects,
+  });
+  const _thinking = session.thinking ?? agent?.thinking ?? settings.thinking;
+  const blank = emptyState(runtime.charts);
+  const user = conversationSummaryRequest(session.summary, session.history, settings.contextBudget);
+  const { text, error } = await askOnTheSide(
+    runtime,
+    { ...blank, run: { ...blank.run, settings } },
+    { purpose: "summary", system: CONVERSATION_SUMMARY_SYSTEM, user },
+    new AbortController().signal,
+  );
+  const summary = answerOf(text);
+  if (error === undefined && summary) return compacted(runtime, session, session.history.length, summary);
+  const why = error ?? "its reply was empty";
+  throw new RefoldError("summary_failed", `The model wrote no summary (${why}). The session is unchanged.`);
+}

@@ -1,0 +1,105 @@
+import { isDeepStrictEqual } from "node:util";
+import { RefoldError } from "../../errors.js";
+import type { Said } from "../../models/protocol.js";
+import { readRun } from "../../store/runs.js";
+import { usageOf } from "../models/spending.js";
+import { SUBAGENTS } from "../models/usage-view.js";
+import type { Runtime } from "../runtime.js";
+import type { RunState } from "../state.js";
+import { stateIfAny } from "../subagents/family.js";
+import type { Preferences, SessionTie } from "./events.js";
+import { endedWithout, withProvenance } from "./prompts.js";
+import { changeSession, type Session, type SessionEvent, sessionStream } from "./session.js";
+
+/** Only what differs, so that a steady session's stream does not repeat itself. */
+export function changed(session: Session, wanted: Preferences): SessionEvent[] {
+  const differing = Object.entries(wanted).filter(
+    ([name, value]) => value !== undefined && !isDeepStrictEqual(value, session[name as keyof Preferences]),
+  );
+  return differing.length > 0
+    ? [{ type: "session.changed", data: { preferences: Object.fromEntries(differing) } }]
+    : [];
+}
+
+export function refuseFullQueue({ limits }: Runtime, session: Session): void {
+  if (session.queue.length <= limits.maxQueued) return;
+  throw new RefoldError(
+    "queue_full",
+    `The session ${session.key} has ${limits.maxQueued} messages waiting. Send this one later, or cancel some.`,
+  );
+}
+
+/** Gives a stored run its place, unless it has one. A crash just before this is mended when the run is next driven. */
+export function enqueue(
+  runtime: Runtime,
+  { key, preferences = {}, collects }: SessionTie,
+  run: string,
+): Promise<Session> {
+  return changeSession(runtime, key, (session) =>
+    session.queue.some((place) => place.run === run)
+      ? []
+      : [...changed(session, preferences), { type: "session.queued", data: { run, collects } }],
+  );
+}
+
+/** Moves a finalized run from the queue into the conversation. Whoever gets there first does it, once. */
+export async function leave({ store, clock }: Runtime, state: RunState): Promise<Session | undefined> {
+  const { run, ties, usage, turn } = state;
+  if (!ties.session || !run.outcome) return undefined;
+  const { status, answer, output, error } = run.outcome;
+  const reply =
+    status === "success"
+      ? output === undefined
+        ? answer
+        : JSON.stringify(output)
+      : endedWithout(status, error);
+  const said: Said[] = [
+    {
+      role: "user",
+      content: [withProvenance(run.task, ties.input.provenance), ...run.messages].join("\n\n"),
+    },
+    { role: "assistant", content: reply || endedWithout(status, null) },
+  ];
+  // A sub-agent counts in a session of its own.
+  const { byModel } = usageOf(usage.rows.filter((row) => !row.afterOutcome && row.stage !== SUBAGENTS));
+  const preferences = {
+    harnessSession: ties.harnessSession,
+    authKey: turn.hasHadReply ? turn.route?.key : undefined,
+  };
+  return sessionStream(store, ties.session.id).change(clock.now(), (session): SessionEvent[] =>
+    session.queue.some((entry) => entry.run === run.id)
+      ? [
+          ...changed(session, preferences),
+          { type: "session.left", data: { run: run.id, status, said, usage: byModel } },
+        ]
+      : [],
+  );
+}
+
+/** The run that must have its outcome before this one may work, if any. */
+export async function runAhead(runtime: Runtime, { run, ties }: RunState): Promise<string | undefined> {
+  if (!ties.session) return undefined;
+  while (true) {
+    const [first] = (await enqueue(runtime, ties.session, run.id)).queue;
+    if (!first || first.run === run.id) return undefined;
+    const status = (await readRun(runtime.store, first.run))?.status;
+    if (status === "queued" || status === "running" || status === "waiting") return first.run;
+    await dismiss(runtime, ties.session.id, first.run);
+  }
+}
+
+/** For a run that ended and was killed before it could leave, or that has been deleted. */
+async function dismiss(runtime: Runtime, sessionId: string, id: string): Promise<void> {
+  const state = await stateIfAny(runtime.store, id);
+  if (state?.ties.session?.id === sessionId) return void (await leave(runtime, state));
+  await withdraw(runtime, sessionId, id);
+}
+
+/** Takes a run out of the queue, and adds nothing to the conversation. */
+export function withdraw({ store, clock }: Runtime, sessionId: string, id: string): Promise<Session> {
+  return sessionStream(store, sessionId).change(clock.now(), ({ queue }) =>
+    queue.some(({ run }) => run === id)
+      ? [{ type: "session.left", data: { run: id, said: [], usage: {} } }]
+      : [],
+  );
+}

@@ -1,0 +1,166 @@
+import { z } from "zod";
+import type { Clock } from "../../clock.js";
+import { endStatus } from "../../kernel/events.js";
+import { type Said, said } from "../../models/protocol.js";
+import { count } from "../../shapes.js";
+import { sha256 } from "../../store/chain.js";
+import type { SideStream } from "../../store/side-stream.js";
+import type { Store } from "../../store/store.js";
+import { type Preferences, preferences } from "./events.js";
+
+const spent = z.object({ inputTokens: count, outputTokens: count });
+
+function event<Type extends string, Shape extends z.ZodRawShape>(
+  type: Type,
+  shape: Shape,
+): z.ZodObject<{ type: z.ZodLiteral<Type>; data: z.ZodObject<Shape> }> {
+  return z.object({ type: z.literal(type), data: z.object(shape) });
+}
+
+export const sessionEvent = z.discriminatedUnion("type", [
+  event("session.created", { key: z.string() }),
+  event("session.changed", { preferences }),
+  event("session.queued", { run: z.string(), collects: z.boolean().optional() }),
+  /** A run leaves the queue. One that was deleted has no status. */
+  event("session.left", {
+    run: z.string(),
+    status: endStatus.optional(),
+    said: z.array(said),
+    usage: z.record(z.string(), spent),
+  }),
+  /** Text from outside the session's own runs. `id` makes it count once. */
+  event("session.told", { id: z.string(), text: z.string() }),
+  /** A program has spawned a child for the session. `ended` are earlier ones that no longer count. */
+  event("session.spawned", { run: z.string(), ended: z.array(z.string()) }),
+  /** This session's messages in that thread now go to a sub-agent's session. */
+  event("session.bound", { thread: z.string(), to: z.string() }),
+  event("session.compacted", { dropped: count, summary: z.string() }),
+  event("session.reset", {}),
+]);
+export type SessionEvent = z.infer<typeof sessionEvent>;
+
+interface Place {
+  run: string;
+  collects?: boolean;
+  /** The turns of runs that left from behind this one, which follow its own in the conversation. */
+  behind?: Said[];
+}
+
+export interface Session extends Preferences {
+  id: string;
+  /** Empty if the session does not exist. */
+  key: string;
+  lastInteractionAt: number;
+  /** Runs that have no outcome yet. The first has the turn. */
+  queue: Place[];
+  summary: string | null;
+  history: Said[];
+  runs: number;
+  byModel: Record<string, { runs: number; inputTokens: number; outputTokens: number }>;
+  told: string[];
+  /** The children that were spawned for it with no parent run, and may still be at work. */
+  children: { run: string; at: number }[];
+  /** The key of the sub-agent's session that each thread was last bound to. */
+  threads: Record<string, string>;
+}
+
+export const SESSION_PREFIX = "$session:";
+const REMEMBERED_TELLINGS = 200;
+
+export function sessionIdOf(key: string): string {
+  return sha256(key).slice(0, 16);
+}
+
+/** A run that is cancelled in line ends before those ahead of it, but the conversation keeps the queue's order. */
+function without({ queue, history }: Session, run: string, said: Said[]): Pick<Session, "queue" | "history"> {
+  const index = queue.findIndex((place) => place.run === run);
+  const turns = [...said, ...(queue[index]?.behind ?? [])];
+  const rest = queue.filter((place) => place.run !== run);
+  const ahead = rest[index - 1];
+  if (!ahead) return { queue: rest, history: [...history, ...turns] };
+  return { queue: rest.with(index - 1, { ...ahead, behind: [...(ahead.behind ?? []), ...turns] }), history };
+}
+
+function evolve(session: Session, { type, data, at }: SessionEvent & { at: number }): Session {
+  switch (type) {
+    case "session.created":
+      return { ...session, key: data.key, lastInteractionAt: at };
+    case "session.changed":
+      return { ...session, ...data.preferences };
+    case "session.queued":
+      return { ...session, queue: [...session.queue, data], lastInteractionAt: at };
+    case "session.left": {
+      const byModel = { ...session.byModel };
+      for (const [model, { inputTokens, outputTokens }] of Object.entries(data.usage)) {
+        const sum = byModel[model] ?? { runs: 0, inputTokens: 0, outputTokens: 0 };
+        byModel[model] = {
+          runs: sum.runs + 1,
+          inputTokens: sum.inputTokens + inputTokens,
+          outputTokens: sum.outputTokens + outputTokens,
+        };
+      }
+      const runs = session.runs + (data.status ? 1 : 0);
+      return { ...session, ...without(session, data.run, data.said), runs, byModel, lastInteractionAt: at };
+    }
+    case "session.told": {
+      const history: Said[] = [...session.history, { role: "user", content: data.text }];
+      return { ...session, history, told: [...session.told, data.id].slice(-REMEMBERED_TELLINGS) };
+    }
+    case "session.spawned": {
+      const live = session.children.filter(({ run }) => !data.ended.includes(run));
+      return { ...session, children: [...live, { run: data.run, at }] };
+    }
+    case "session.bound":
+      return { ...session, threads: { ...session.threads, [data.thread]: data.to } };
+    case "session.compacted":
+      return { ...session, summary: data.summary, history: session.history.slice(data.dropped) };
+    case "session.reset":
+      return {
+        ...session,
+        summary: null,
+        history: [],
+        harness: undefined,
+        harnessSession: undefined,
+        skills: undefined,
+        thread: undefined,
+        threads: {},
+      };
+  }
+}
+
+export type SessionStream = SideStream<Session, SessionEvent>;
+
+export function sessionStream(store: Store, id: string): SessionStream {
+  const initial: Session = {
+    id,
+    key: "",
+    lastInteractionAt: 0,
+    queue: [],
+    summary: null,
+    history: [],
+    runs: 0,
+    byModel: {},
+    told: [],
+    children: [],
+    threads: {},
+  };
+  return store.sideStream<Session, SessionEvent>({
+    name: SESSION_PREFIX + id,
+    initial,
+    checkpointEvery: 200,
+    parse: (raw) => sessionEvent.parse(raw),
+    evolve,
+  });
+}
+
+/** Records what `decide` makes of the session, which is created if need be. */
+export function changeSession(
+  { store, clock }: { store: Store; clock: Clock },
+  key: string,
+  decide: (session: Session) => SessionEvent[],
+): Promise<Session> {
+  return sessionStream(store, sessionIdOf(key)).change(clock.now(), (session) => [
+    ...(session.key ? [] : [{ type: "session.created", data: { key } } as const]),
+    ...decide(session),
+  ]);
+}

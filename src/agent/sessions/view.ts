@@ -1,0 +1,97 @@
+import type { Said } from "../../models/protocol.js";
+import type { RunView } from "../lifecycle/view.js";
+import { type Projection, projection } from "../view.js";
+import type { RunInput, Ties } from "./events.js";
+
+export interface DeliveryReport {
+  /** Also the idempotency key of every attempt. */
+  id: string;
+  status: "pending" | "delivered" | "failed";
+  failedAttempts: number;
+  error: string | null;
+  retryAt: number | null;
+}
+
+/** The run among others: its session, its parent and its audience. */
+export interface TiesView extends Ties {
+  input: RunInput;
+  /** The session's conversation so far, once the run has joined it. */
+  history: Said[] | null;
+  /** A model has answered in the run's session, or for its parent. */
+  hadReply?: boolean;
+  /** The key that last worked for the session. */
+  preferredKey?: string;
+  /** The outside harness's own id for the conversation. */
+  harnessSession?: string;
+  delivery: DeliveryReport | null;
+}
+
+type Before = {
+  run: RunView;
+};
+
+const initial: TiesView = { input: {}, history: null, delivery: null };
+const UNTIED: Record<keyof Ties | "harnessSession", undefined> = {
+  session: undefined,
+  lane: undefined,
+  deliverTo: undefined,
+  spawnedBy: undefined,
+  parent: undefined,
+  label: undefined,
+  harnessSession: undefined,
+};
+
+export const ties: Projection<TiesView, Before> = projection(initial, {
+  "run.started": (view, { data }) => {
+    Object.assign(view, data.ties, { input: data.input ?? {} });
+  },
+  "run.forked": (view) => {
+    Object.assign(view, UNTIED, { delivery: null });
+  },
+  "session.joined": (view, { data }) => {
+    Object.assign(view, {
+      history: data.history,
+      preferredKey: data.key,
+      hadReply: data.hadReply,
+      harnessSession: data.harnessSession,
+    });
+  },
+  "harness.attached": (view, { data }) => {
+    view.harnessSession = data.session;
+  },
+  // Phase 2 starts afresh, for an outside harness too.
+  "workspace.restored": (view) => {
+    view.harnessSession = undefined;
+  },
+  "run.finalized": (view, _event, { run }) => {
+    if (view.deliverTo)
+      view.delivery = {
+        id: `msg_${run.uid}`,
+        status: "pending",
+        failedAttempts: 0,
+        error: null,
+        retryAt: null,
+      };
+  },
+  "delivery.failed": (view, { data }) => {
+    Object.assign(view.delivery ?? {}, {
+      failedAttempts: data.attempt,
+      error: data.message,
+      retryAt: data.retryAt,
+    });
+  },
+  "run.resumed": (view) => {
+    if (view.delivery) view.delivery.retryAt = null;
+  },
+  "run.delivered": (view, { data: { error = null } }) => {
+    Object.assign(view.delivery ?? {}, {
+      status: error === null ? "delivered" : "failed",
+      error,
+      retryAt: null,
+    });
+  },
+  "run.cancelled": (view) => {
+    if (view.delivery?.status === "pending")
+      Object.assign(view.delivery, { status: "failed", retryAt: null });
+  },
+});

@@ -1,0 +1,152 @@
+import { z } from "zod";
+import { objectRefs, thinkingLevel } from "../models/protocol.js";
+import { count, jsonObject } from "../shapes.js";
+
+const name = z.string().trim().min(1, "must not be empty");
+const atLeastOne = z.number().int().positive();
+const perMillion = z.number().nonnegative();
+
+export const builtinToolName = z.enum([
+  "read_file",
+  "write_file",
+  "edit_file",
+  "list_files",
+  "search_files",
+  "shell",
+]);
+
+const clientTool = z.strictObject({
+  name: z
+    .string()
+    .regex(/^[\w-]{1,64}$/)
+    .describe("What the model calls it."),
+  description: z.string().describe("What the model is told of it."),
+  parameters: jsonObject.describe("A JSON Schema for its arguments."),
+});
+
+const subagents = z
+  .strictObject({
+    maxDepth: count.describe("How many levels of children there may be."),
+    maxChildren: count.describe("How many children of one run may be live at once."),
+    allowAgents: z.array(name).describe("The only named agents that a child may be."),
+  })
+  .partial();
+
+const price = z.strictObject({
+  input: perMillion.describe("For a million input tokens."),
+  output: perMillion.describe("For a million output tokens."),
+  cachedInput: perMillion
+    .optional()
+    .describe("For a million cached input tokens. The default is the input price."),
+});
+
+/** What a user may choose for a run: in code, in the config file, and mostly on the command line. */
+export const runOptions = z
+  .strictObject({
+    model: name.describe("The model's name, or provider/name."),
+    fallback: z.array(name).describe("Models to try, in order, when a turn fails."),
+    maxAttempts: atLeastOne.describe("Attempts with one model and key, for failures that pass."),
+    rideOut: z.number().nonnegative().describe("Seconds for which a working run outlasts a lost provider."),
+    instructions: z.string().describe("Text added to the system message."),
+    extraSystemPrompt: z.string().describe("Text added after all the rest, even with promptMode none."),
+    promptMode: z.enum(["full", "none"]).describe("none leaves out refold's own system message."),
+    bootstrapContext: z.boolean().describe("Give the model the workspace's AGENTS.md. On by default."),
+    thinking: thinkingLevel.describe("How hard the model should reason."),
+    streamParams: jsonObject.describe("Extra fields of each request, such as temperature."),
+    verbose: z.boolean().describe("Show tool output in progress, and put tool calls in deliveries."),
+    disableTools: z
+      .boolean()
+      .describe("A bare model turn: no tools and no skills, and the first reply is final."),
+    clientTools: z
+      .array(clientTool)
+      .describe("Tools that the caller runs. A call makes the run wait for its result."),
+    sandbox: z.boolean().describe("Run commands under bubblewrap, or refuse."),
+    harness: name.describe("What runs the task, in place of the built-in step loop."),
+    harnessFallback: name.describe("The harness to use if the chosen one is missing."),
+    subagents: z.union([z.literal(false), subagents]).describe("Limits on sub-agents, or false for none."),
+    completion: z.enum(["token", "reply"]).describe("What makes a reply final."),
+    outputSchema: jsonObject
+      .refine((schema) => !("_zod" in schema), "takes a JSON Schema; give a zod schema as output")
+      .describe("A JSON Schema for the result's output."),
+    maxIterations: atLeastOne.describe("Steps in one phase."),
+    onMaxIterations: z
+      .enum(["end", "ask"])
+      .describe("Whether spent steps end the phase, or a person decides."),
+    askUser: z.boolean().describe("Offer ask_user, whose question makes the run wait for an answer."),
+    timeout: z.number().positive().describe("Seconds of driven time, after which the run ends."),
+    tokenBudget: atLeastOne.describe("Tokens after which the run waits."),
+    maxCost: z.number().positive().describe("Cost after which the run waits. Needs prices."),
+    prices: z.record(name, price).describe("Each model's price for a million tokens."),
+    contextBudget: atLeastOne.describe("Estimated tokens past which the window is compacted."),
+    workspace: name.describe("The folder that the file and shell tools work in."),
+    builtinTools: z.array(builtinToolName).describe("The file and shell tools to offer."),
+    yes: z.boolean().describe("Approve every tool call."),
+    allow: z.array(name).describe("Commands that need no approval, such as npm test."),
+    allowTools: z.array(name).describe("Tools that need no approval. A last * matches any ending."),
+    onUnknown: z.enum(["tell", "wait"]).describe("Who deals with a call whose outcome a crash hid."),
+    verify: name.describe("A command that must exit 0 before the task counts as complete."),
+    skills: z.array(name).describe("Folders of Agent Skills."),
+    keepSkills: z.boolean().describe("False takes the skills' text out of the prompt after the first step."),
+    selectorModel: name.describe("The model that picks skills."),
+    embeddingModel: name.describe("A model whose embeddings help to rank skills."),
+    onSkillFailure: z.enum(["auto", "retry", "ask", "stop"]).describe("What follows a failed phase 1."),
+    analyze: z
+      .union([z.boolean(), z.literal("auto")])
+      .describe(
+        "Analyse the run after its outcome. auto skips a success that used no skill and changed nothing.",
+      ),
+    analysisModel: name.describe("The model for analysis and evolution."),
+    analysisTimeout: z.number().positive().describe("Seconds for analysis and evolution together."),
+    evolution: z.enum(["auto", "review", "off"]).describe("Whether new skill versions wait for review."),
+  })
+  .partial();
+export type RunOptions = z.input<typeof runOptions>;
+
+/** Recorded with each run, so changing a default never changes an old one. */
+export const DEFAULTS = {
+  fallback: [],
+  maxAttempts: 3,
+  rideOut: 900,
+  completion: "token",
+  maxIterations: 20,
+  contextBudget: 120_000,
+  yes: false,
+  allow: [],
+  allowTools: [],
+  onUnknown: "tell",
+  skills: [],
+  keepSkills: true,
+  onSkillFailure: "auto",
+  analyze: false,
+  analysisTimeout: 300,
+  evolution: "review",
+} satisfies RunOptions;
+
+type Defaulted = Record<keyof typeof DEFAULTS, true>;
+const defaulted = Object.fromEntries(Object.keys(DEFAULTS).map((key) => [key, true])) as Defaulted;
+
+export const settings = runOptions.required({ ...defaulted, model: true }).extend({
+  /** A pinned URL was given for this run. Any other follows the engine that drives it. */
+  endpoint: z.object({ url: z.string(), pinned: z.boolean() }).optional(),
+  /** The names of the user's own tools. */
+  tools: z.array(z.string()),
+  /** The providers that the run's models belong to. Their URLs and keys are the engine's business. */
+  providers: z.array(z.string()),
+  modelObjects: objectRefs.optional(),
+  /** The MCP servers whose tools the run may be offered. */
+  mcp: z.array(z.string()).optional(),
+  /** The session to which an editor has lent some of those servers. */
+  mcpSession: z.string().optional(),
+  /** Tells the workspace from a folder with the same path on another machine. */
+  workspaceId: z.string().optional(),
+  /** The workspace that the run started with, once it has been rebuilt elsewhere. */
+  movedFrom: z.string().optional(),
+  agentId: z.string().optional(),
+  /** A tool must be on each of these lists: its agent's, and those of the agents above it. */
+  onlyTools: z.array(z.array(z.string())).optional(),
+  /** Owner-only tools, where the sender is not the owner. */
+  withheldTools: z.array(z.string()).optional(),
+  /** How many runs stand above this one. */
+  depth: count.optional(),
+});
+export type Settings = z.infer<typeof settings>;

@@ -1,0 +1,122 @@
+import { STALLS_TO_PARK } from "../kernel/fold.js";
+import { plural } from "../text.js";
+import { activeMeta } from "./lifecycle/pending.js";
+import { isUndecided, questionId } from "./loop/calls-view.js";
+import type { Failure } from "./models/turn-view.js";
+import type { RunState } from "./state.js";
+
+/** One thing that a waiting run needs. */
+export interface Wait {
+  /** `approval`, `unknown`, `question`, `client`, `fallback`, `budget`, `provider`, `child`, `delivery` or `crashes`. More may come. */
+  kind: string;
+  callId?: string;
+  tool?: string;
+  input?: Record<string, unknown>;
+  message?: string;
+  /** For `question`, whose text is `message`: answers to choose from. */
+  choices?: string[];
+  /** An outside harness asks, so its driver must stay alive until someone decides. */
+  live?: boolean;
+  /** For `child`: the sub-agent's run. */
+  runId?: string;
+  /** For a sub-agent's `budget`: the run above it to resume with a higher one. */
+  budgetOf?: string;
+  /** For `provider`: why each attempt failed. */
+  attempts?: { model: string; key?: string; kind: string; message: string }[];
+  /** For `provider` and `delivery`: when the next try is due. */
+  until?: number;
+}
+
+/** What `approve` and `deny` call the choice to fall back, which belongs to no call. */
+export const FALLBACK = "fallback";
+
+/** What `answer` calls the question of what to do about spent steps, which belongs to no call. */
+export const STEPS = "steps";
+
+/** The question about spent steps, if the run waits for its answer. */
+export function stepsQuestion(state: RunState): (Wait & { choices: string[] }) | undefined {
+  const { name, steps, problem } = state.phase;
+  if (activeMeta(state).waitsFor !== "budget" || problem?.code !== "max_iterations") return undefined;
+  // Phase 2 is the fresh start, and there is only one.
+  const choices = name === "phase2" ? ["go on", "stop"] : ["go on", "start afresh", "stop"];
+  const message = `The task is not done after ${plural(steps, "step")}. What now?`;
+  return { kind: "question", callId: STEPS, message, choices };
+}
+
+function questionIn({ question, choices }: Record<string, unknown>): Pick<Wait, "message" | "choices"> {
+  const offered = Array.isArray(choices) && choices.length > 0;
+  return { message: String(question), ...(offered && { choices: choices.map(String) }) };
+}
+
+/** Whether a bare `approve` or `deny` settles it. */
+export function isDecision({ kind }: Wait): boolean {
+  return ["approval", "unknown", FALLBACK].includes(kind);
+}
+
+const WAITS: Record<string, (state: RunState) => Wait[]> = {
+  approval: ({ calls }) =>
+    calls.open.filter(isUndecided).map((call) => ({
+      kind: call.about ? "approval" : (call.question ?? "approval"),
+      callId: questionId(call),
+      tool: call.name,
+      input: call.arguments,
+      ...(call.question === "question" && questionIn(call.arguments)),
+      ...(call.about && { ...call.about, live: true }),
+    })),
+  children: ({ children }) =>
+    children.map(({ run, label }) => ({ kind: "child", runId: run, message: label })),
+  crashes: ({ calls }) => {
+    const tool = calls.open.find((call) => call.started)?.name;
+    const where = tool === undefined ? "" : `, the last time in a call of ${tool}`;
+    const message = `The process died ${STALLS_TO_PARK} times in a row on taking this run up${where}. Mend the cause, then resume the run by its id, or cancel it.`;
+    return [{ kind: "crashes", message, ...(tool && { tool }) }];
+  },
+  delivery: ({ ties: { delivery } }) => [
+    { kind: "delivery", message: delivery?.error ?? "", until: delivery?.retryAt ?? 0 },
+  ],
+  fallback: ({ phase }) => {
+    const done =
+      phase.irreversible.length > 0 ? `, after what cannot be undone: ${phase.irreversible.join("; ")}` : "";
+    return [
+      { kind: FALLBACK, message: `Phase 1 failed${done}. Approve to restore the files and start afresh.` },
+    ];
+  },
+  budget: (state) => {
+    const { problem, budgetOf } = state.phase;
+    return [
+      stepsQuestion(state) ?? { kind: "budget", message: problem?.message, ...(budgetOf && { budgetOf }) },
+    ];
+  },
+  provider: ({ turn: { failures } }) => [
+    {
+      kind: "provider",
+      message: `No model answered. ${failures.at(-1)?.message ?? ""}`,
+      attempts: failures.map(({ model, key, kind, message }) => ({ model, key, kind, message })),
+      ...untilOf(failures),
+    },
+  ],
+};
+
+function latestByRoute(failures: readonly Failure[]): Failure[] {
+  return [...new Map(failures.map((failure) => [`${failure.model}\n${failure.key}`, failure])).values()];
+}
+
+function untilOf(failures: readonly Failure[]): { until?: number } {
+  const asked = latestByRoute(failures)
+    .filter((failure) => failure.longWait)
+    .map((failure) => failure.retryAt);
+  return asked.length > 0 ? { until: Math.min(...asked) } : {};
+}
+
+export function waitingFor(state: RunState): Wait[] {
+  const kind = activeMeta(state).waitsFor;
+  return kind === undefined ? [] : (WAITS[kind]?.(state) ?? [{ kind }]);
+}
+
+/** Whether every route of the turn has been told to stay away until after `now`. */
+export function isToldToWait({ turn: { failures } }: RunState, now: number): boolean {
+  return (
+    failures.length > 0 &&
+    latestByRoute(failures).every((failure) => failure.longWait && failure.retryAt > now)
+  );
+}

@@ -1,0 +1,18 @@
+/** What the inspector's page shares with the engine. It is bundled for a browser, so its values need nothing of Node. */
+
+export {
+  type ChartDefinition,
+  type ChartGraph,
+  type ChartTransition,
+  chartGraph,
+} from "../agent/charts/graph.js";
+export { describeEvent } from "../agent/describe.js";
+export type { EventType, RunEvent } from "../agent/events.js";
+export type { FileDiff, FileEntry } from "../agent/files/files-at.js";
+export type { HistoryEntry, SkillDetails, SkillSummary } from "../agent/learning/catalogue.js";
+export { describeCall } from "../agent/loop/describe.js";
+export type { RunSummary } from "../agent/result.js";
+export type { Settings } from "../agent/settings.js";
+export type { Wait } from "../agent/waiting.js";
+export { answerOf } from "../models/answer.js";
+export type { ToolCall } from "../models/protocol.js";

@@ -1,0 +1,103 @@
+/** The engine's front door. A surface imports nothing of the agent, the kernel or the store but what stands here. */
+
+// Backups and checks
+export { exportLines } from "../agent/archive/export.js";
+export { importFile } from "../agent/archive/import.js";
+// Runs and their events
+export { expectRun, type ListOptions, resolveId, unlessInterrupted } from "../agent/catalogue.js";
+// Charts and observers
+export { definitionsOf } from "../agent/charts/charts.js";
+export { CHART_FORMATS, chartDefinitions } from "../agent/charts/export.js";
+export { chartGraph } from "../agent/charts/graph.js";
+export { describeEvent } from "../agent/describe.js";
+export { checkModels, type ModelCheck } from "../agent/doctor/models.js";
+export { checkStore, type StoreCheck } from "../agent/doctor/store.js";
+export { decode, type EventData, type RunEvent } from "../agent/events.js";
+// Files
+export { type Activity, activityOf, diffRun, labelOf, type Selection } from "../agent/files/changes.js";
+export { checkoutRun } from "../agent/files/checkout.js";
+export { diffBetween, filesAt, textAt } from "../agent/files/files-at.js";
+export { prune } from "../agent/files/prune.js";
+export { tidyWorkspaces } from "../agent/files/relocate.js";
+export { revertRun } from "../agent/files/revert.js";
+export { describeCleanup, FILES_BACK, somePaths, WHY_SAVED } from "../agent/files/view.js";
+// Skills
+export {
+  allSkills,
+  detailsOf,
+  diffOf,
+  expectSkill,
+  type HistoryEntry,
+  type SkillSummary,
+  summarize,
+  textOf,
+} from "../agent/learning/catalogue.js";
+export {
+  exportTo,
+  type Marked,
+  promote,
+  rollBack,
+  skillAt,
+  writeSkillFile,
+} from "../agent/learning/curate.js";
+export { flaggedTools, type Library, openLibrary, readLedger } from "../agent/learning/library.js";
+export { proposeFix } from "../agent/learning/propose.js";
+export { rankSkills } from "../agent/learning/search.js";
+export {
+  concludeTrial,
+  planTrial,
+  prepareSide,
+  type SideReport,
+  type Trial,
+  type TrialOptions,
+} from "../agent/learning/trial.js";
+export type { ForkOptions } from "../agent/lifecycle/fork.js";
+// Opening an engine, and its options
+export { checkModelAllowed, settingsFor } from "../agent/lifecycle/settings.js";
+export { outputOf } from "../agent/loop/call-output.js";
+export { ATTEMPT } from "../agent/loop/calls-view.js";
+export { describeCall } from "../agent/loop/describe.js";
+export { sentRequest } from "../agent/models/sent.js";
+export { observerFor } from "../agent/observers/inspection.js";
+export { listenToText } from "../agent/observers/text.js";
+export {
+  type EngineOptions,
+  engineOptions,
+  type Inspect,
+  messageOptions,
+  type ResumeOptions,
+  type StartOptions,
+} from "../agent/options.js";
+export { defaultStore, orphanedStores } from "../agent/projects/find.js";
+export { currentWorkspace } from "../agent/projects/follow.js";
+export { projectRoot } from "../agent/projects/root.js";
+export { loadRun } from "../agent/reducer.js";
+export { type Replayed, type ReplayOptions, replayFile, replayRun } from "../agent/replay.js";
+export { type Decision, whoIs } from "../agent/requests.js";
+export type { RunResult, RunStatus, RunSummary } from "../agent/result.js";
+export { type Run, runHandle, showRun } from "../agent/run.js";
+export type { Runtime } from "../agent/runtime.js";
+// Sessions and sub-agents
+export { isBusy } from "../agent/sessions/admission.js";
+export type { SessionInfo } from "../agent/sessions/info.js";
+export { earlierConversation } from "../agent/sessions/prompts.js";
+export { addressedAgent, listSessions, resolveSession } from "../agent/sessions/resolve.js";
+export { changeSession, SESSION_PREFIX, type Session } from "../agent/sessions/session.js";
+export { runOptions } from "../agent/settings.js";
+export type { RunState } from "../agent/state.js";
+export { ancestorsOf, waitersOf } from "../agent/subagents/family.js";
+export { isDecision, STEPS, type Wait } from "../agent/waiting.js";
+// Waking runs, and reading the store
+export { endStatus } from "../kernel/events.js";
+export { isRunId, newRunId, noSuchEvent } from "../kernel/ids.js";
+export { Kernel } from "../kernel/kernel.js";
+export { schedule, wakeHere, whyParked } from "../kernel/scheduler.js";
+export { sql } from "../store/backend.js";
+export { lastSeq, readEvent, readEvents, readLatest, streamNames } from "../store/events.js";
+export { PostgresBackend } from "../store/postgres/index.js";
+export { RunQueue } from "../store/postgres/queue.js";
+export { withoutPasswords } from "../store/postgres/url.js";
+export { readRun } from "../store/runs.js";
+export { openStore, Store } from "../store/store.js";
+export { type Engine, engineOf } from "./engine.js";
+export { createRuntime, type Internals } from "./wiring.js";

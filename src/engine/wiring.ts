@@ -1,0 +1,146 @@
+import type { Charts } from "../agent/charts/charts.js";
+import { CHARTS } from "../agent/charts/charts.js";
+import { harnessesById } from "../agent/harness/choose.js";
+import { agentKind } from "../agent/kind.js";
+import { RESERVED_TOOL_NAMES } from "../agent/loop/tool-names.js";
+import { McpTools } from "../agent/mcp/tools.js";
+import { observerFor } from "../agent/observers/inspection.js";
+import type { EngineOptions } from "../agent/options.js";
+import { engineOptions, parseOptions } from "../agent/options.js";
+import { defaultStore } from "../agent/projects/find.js";
+import type { Caller, Runtime } from "../agent/runtime.js";
+import type { RunOptions } from "../agent/settings.js";
+import { systemClock } from "../clock.js";
+import { RefoldError } from "../errors.js";
+import type { KernelOptions } from "../kernel/kernel.js";
+import { Kernel } from "../kernel/kernel.js";
+import { Secrets } from "../kernel/secrets.js";
+import { Cooldowns } from "../models/cooldowns.js";
+import { variablesOf } from "../models/endpoints.js";
+import { DEFAULT_KEY, Router } from "../models/router.js";
+import { httpUrl } from "../shapes.js";
+import { secretsOf } from "../store/postgres/url.js";
+import { openStore } from "../store/store.js";
+import type { ToolDefinition } from "../tools/define.js";
+import { defineTool } from "../tools/define.js";
+import { realPath } from "../workspace/paths.js";
+
+/** What the surfaces and the simulation set, and users of the library do not. */
+export interface Internals
+  extends Partial<Pick<KernelOptions, "store" | "clock" | "checkpointEvery" | "role">> {
+  charts?: Charts;
+  guarded?: string[];
+  caller?: Caller;
+  /** More values to keep out of the log and out of commands, by the name of their variable. */
+  secrets?: Record<string, string>;
+  /** Changes the options that runs start with. */
+  defaults?(defaults: RunOptions, agents: Runtime["agents"]): RunOptions;
+}
+
+export async function createRuntime(options: EngineOptions, internals: Internals = {}): Promise<Runtime> {
+  const { tools = [], apiKey, onText, inspect, onDeliver, ...rest } = options;
+  const ownHarnesses = Array.isArray(rest.harnesses) ? rest.harnesses : [];
+  const plain = Array.isArray(rest.harnesses) ? { ...rest, harnesses: undefined } : rest;
+  const parsed = parseOptions(engineOptions, plain);
+  const {
+    objects = new Map(),
+    store: location,
+    baseUrl = baseUrlFromEnvironment(),
+    endpoint = {},
+    providers = {},
+    models,
+    allowModelOverride = false,
+    ownerOnlyTools = [],
+    agents = {},
+    lanes = {},
+    maxQueued = 20,
+    webhooks = {},
+    mcpServers = {},
+    harnesses = {},
+    acp,
+    ...defaults
+  } = parsed;
+
+  const variables = [
+    ...Object.values(providers).flatMap((provider) => provider.keys ?? []),
+    ...[endpoint, ...Object.values(providers)].flatMap(variablesOf),
+  ];
+  const keys = Object.fromEntries(
+    [DEFAULT_KEY, ...variables].map((name) => [name, process.env[name]?.trim()]),
+  );
+  const secrets = new Secrets({
+    ...keys,
+    ...secretsOf(location),
+    ...internals.secrets,
+    ...(apiKey && { apiKey }),
+  });
+  for (const { secret } of Object.values(webhooks)) secrets.add(secret, process.env[secret]);
+  const harnessMap = harnessesById(ownHarnesses, harnesses);
+  const mcp = new McpTools(mcpServers, secrets);
+  if (apiKey) keys[DEFAULT_KEY] = apiKey;
+  const toolMap = toolsByName(tools);
+
+  const store = internals.store ?? (await openStore(location ?? (await defaultStore(process.cwd()))));
+  const { clock = systemClock, checkpointEvery = { working: 250, resting: 50 }, role } = internals;
+  const kernel = new Kernel({ store, clock, secrets, checkpointEvery, role });
+  const runtime: Runtime = {
+    kernel,
+    kind: agentKind(() => runtime),
+    store,
+    clock,
+    charts: internals.charts ?? CHARTS,
+    router: new Router({ objects, providers, endpoint, keys }),
+    cooldowns: new Cooldowns(store),
+    secrets,
+    tools: toolMap,
+    defaults: internals.defaults?.(defaults, agents) ?? defaults,
+    baseUrl,
+    hasDefaultKey: Boolean(keys[DEFAULT_KEY]),
+    allowedModels: models,
+    guarded: (internals.guarded ?? []).map(realPath),
+    outputSchemas: new Map(),
+    textListeners: new Set(onText && [onText]),
+    observer: inspect && observerFor(inspect),
+    onDeliver,
+    webhooks,
+    caller: internals.caller ?? "local",
+    allowModelOverride,
+    ownerOnlyTools,
+    agents,
+    limits: { lanes, maxQueued },
+    harnesses: harnessMap,
+    harnessOfProvider: Object.fromEntries(
+      Object.entries(providers).map(([name, { harness }]) => [name, harness]),
+    ),
+    acp: {
+      enabled: true,
+      ...acp,
+      harnesses: Object.keys(harnesses).filter((id) => harnesses[id]?.type === "acp"),
+    },
+    mcp,
+  };
+  kernel.register(runtime.kind);
+  return runtime;
+}
+
+function baseUrlFromEnvironment(): string | undefined {
+  const url = process.env.OPENAI_BASE_URL?.trim();
+  if (!url || httpUrl.safeParse(url).success) return url || undefined;
+  throw new RefoldError(
+    "invalid_input",
+    "OPENAI_BASE_URL must be a URL such as http://localhost:8080/v1, with no password in it.",
+  );
+}
+
+function toolsByName(tools: ToolDefinition[]): Map<string, ToolDefinition> {
+  if (!Array.isArray(tools))
+    throw new RefoldError("invalid_tool", "tools must be an array of defineTool() results.");
+  const byName = new Map<string, ToolDefinition>();
+  for (const tool of tools.map(defineTool)) {
+    if (byName.has(tool.name) || RESERVED_TOOL_NAMES.includes(tool.name)) {
+      throw new RefoldError("invalid_tool", `The tool name ${tool.name} is taken. Choose another.`);
+    }
+    byName.set(tool.name, tool);
+  }
+  return byName;
+}

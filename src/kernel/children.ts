@@ -1,0 +1,38 @@
+import { codeOf } from "../errors.js";
+import type { Journal } from "./journal.js";
+import type { Kernel } from "./kernel.js";
+import type { CancelRequest, ChildResult } from "./kind.js";
+import { nextNotice } from "./notices.js";
+
+const POLL_MS = 50;
+
+/** Cancels a run's children that are still at work, and waits until each has stopped. */
+export async function stopChildren(kernel: Kernel, journal: Journal, signal: AbortSignal): Promise<void> {
+  if (journal.state.children.length === 0) return;
+  await journal.commit();
+  for (let child = journal.state.children[0]; child; child = journal.state.children[0]) {
+    signal.throwIfAborted();
+    const { run } = child;
+    const result = await cancel(kernel, run, journal.stream);
+    if (!result)
+      await nextNotice(kernel.store, POLL_MS, ({ kind, stream }) => stream === run && kind === "appended");
+    // Its own word may have come through the inbox meanwhile.
+    else if (journal.state.children.some((live) => live.run === run))
+      journal.record("child.finished", result);
+  }
+}
+
+/** Returns the child's result, if it has one already. */
+async function cancel(kernel: Kernel, run: string, parent: string): Promise<ChildResult | undefined> {
+  try {
+    const { kind, state } = await kernel.load(run);
+    const result = kind.result?.(state);
+    if (result) return result;
+    const request: CancelRequest = { kind: "cancel", by: `its parent ${parent}`, workOnly: true };
+    await kernel.stop(run, request);
+  } catch (error) {
+    if (codeOf(error) === "run_not_found") return { run, status: "cancelled" };
+    if (codeOf(error) !== "run_ended") throw error;
+  }
+  return undefined;
+}

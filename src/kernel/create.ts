@@ -1,0 +1,103 @@
+/** The two ways in which a run comes to be. */
+import { randomUUID } from "node:crypto";
+import { RefoldError } from "../errors.js";
+import { copyEvents, lastSeq } from "../store/events.js";
+import { needsAdmission } from "./drivers.js";
+import { type Draft, FORMAT_VERSION } from "./events.js";
+import type { KernelState } from "./fold.js";
+import type { ActiveRun } from "./holds.js";
+import { Journal } from "./journal.js";
+import type { Kernel } from "./kernel.js";
+import type { Kind } from "./kind.js";
+import type { Loaded } from "./load.js";
+import { nextNotice } from "./notices.js";
+
+export interface NewRun<State extends KernelState, Event extends Draft> {
+  id: string;
+  /** The state before the first event. */
+  initial: State;
+  /** What the fold needs and code may change, such as a machine's chart. Each is stored with the run. */
+  definitions?: Record<string, string>;
+  /** The kind's own fields of `run.started`. A parent is named by `ties.parent.run`. */
+  started?: object;
+  /** Only store the run, for someone else to drive. */
+  detach?: boolean;
+  /** Adds to the first commit. */
+  prepare?(journal: Journal<State, Event>): void | Promise<void>;
+}
+
+/** Stores a run, and drives it unless it is detached. Undefined: the id is taken. */
+export async function createRun<State extends KernelState, Event extends Draft>(
+  kernel: Kernel,
+  kind: Kind<State, Event>,
+  { id, initial, definitions = {}, started, detach, prepare }: NewRun<State, Event>,
+): Promise<{ state: State; active?: ActiveRun } | undefined> {
+  const { store } = kernel;
+  const isForWorkers = kernel.handsOver || (detach && store.backend.fleet !== undefined);
+  while ((await lastSeq(store, id)) === 0) {
+    let state: State | undefined;
+    const active = await kernel.holding(id, async () => {
+      if ((await lastSeq(store, id)) > 0) return undefined;
+      const journal = new Journal(kernel, kind, id, { state: initial, hash: "", checkpointSeq: 0 });
+      const machines = Object.fromEntries(
+        Object.entries(definitions).map(([name, json]) => [name, journal.keep(json)]),
+      );
+      const header = { format: FORMAT_VERSION, kind: kind.name, machines, id, uid: randomUUID() };
+      journal.recordAll([{ type: "run.started", data: { ...header, ...started } } as Draft as Event]);
+      await prepare?.(journal);
+      if (!detach && !isForWorkers && !needsAdmission(journal)) journal.claim();
+      await journal.commit();
+      state = journal.state;
+      await kind.hooks?.onHold?.(state);
+      return isForWorkers ? "workers" : detach ? undefined : journal;
+    });
+    if (state) return { state, active };
+    // Someone else is creating this very run.
+    if (!active) await nextNotice(store, 50, ({ stream }) => stream === id);
+  }
+  return undefined;
+}
+
+export interface Fork<State extends KernelState, Event extends Draft> {
+  id: string;
+  parent: string;
+  /** The parent as of the last event to copy. */
+  prefix: Loaded<State>;
+  /** The kind's own fields of `run.forked`. */
+  forked?: object;
+  detach?: boolean;
+  /** Adds to the first commit, before the kind settles what was open. */
+  prepare?(journal: Journal<State, Event>): void;
+}
+
+export async function checkUnused({ store }: Kernel, id: string): Promise<void> {
+  if ((await lastSeq(store, id)) > 0) throw forkIdTaken(id);
+}
+
+function forkIdTaken(id: string): RefoldError {
+  return new RefoldError("id_conflict", `Run ${id} exists. Choose another id for the fork.`);
+}
+
+/** Starts a run whose log begins as a copy of another's. */
+export async function forkRun<State extends KernelState, Event extends Draft>(
+  kernel: Kernel,
+  kind: Kind<State, Event>,
+  { id, parent, prefix, forked, detach, prepare }: Fork<State, Event>,
+): Promise<ActiveRun> {
+  const active = await kernel.holding(id, async () => {
+    await checkUnused(kernel, id);
+    const journal = new Journal(kernel, kind, id, { ...prefix, checkpointSeq: 0 });
+    journal.recordAll([
+      { type: "run.forked", data: { id, uid: randomUUID(), parent, ...forked } } as Draft as Event,
+    ]);
+    prepare?.(journal);
+    journal.recordAll(kind.onFork?.(journal.state) ?? []);
+    if (!detach) journal.claim();
+    // Appends made together share a transaction, so no crash leaves a copy that takes itself for the parent.
+    const copy = { events: [], after: "", also: [copyEvents(parent, id, prefix.state.seq)] };
+    await Promise.all([kernel.store.append(copy), journal.commit()]);
+    return detach ? "workers" : journal;
+  });
+  if (!active) throw forkIdTaken(id);
+  return active;
+}

@@ -1,0 +1,134 @@
+import { setMaxListeners } from "node:events";
+import { codeOf } from "../errors.js";
+import type { Effect } from "./fold.js";
+import { Mailbox } from "./inbox.js";
+import type { Journal, Writing } from "./journal.js";
+import type { Performer } from "./kind.js";
+import { Stop } from "./stop.js";
+
+interface InFlight {
+  name: string;
+  controller: AbortController;
+}
+
+/** Works one run until it ends or waits: starts each pending effect, takes the run's mail, and fires its timers. */
+export class Driver {
+  readonly #mailbox: Mailbox;
+  readonly #inFlight = new Map<string, InFlight>();
+  #isInterrupted = false;
+  #failure: { error: unknown } | undefined;
+  #cancelTimer: (() => void) | undefined;
+  /** Makes `drive` look again at what is pending. */
+  #wake = (): void => {};
+
+  constructor(
+    private readonly writing: Writing,
+    private readonly journal: Journal,
+  ) {
+    this.#mailbox = new Mailbox(writing.store, journal, (change) => this.#intervene(change));
+  }
+
+  async drive(performer: Performer): Promise<void> {
+    this.#mailbox.watch((error) => this.fail(error));
+    try {
+      do {
+        while (this.#startEffects(performer)) {
+          await new Promise<void>((resolve) => {
+            this.#wake = resolve;
+          });
+        }
+        if (this.#failure) throw this.#failure.error;
+        await this.journal.commit("resting");
+        await this.#mailbox.read();
+      } while (this.#failure || (!this.#isInterrupted && this.journal.effects.length > 0));
+    } finally {
+      this.#cancelTimer?.();
+      await this.#mailbox.close();
+    }
+  }
+
+  /** Stops the work in hand, and leaves the run resumable. */
+  interrupt(why: "interrupted" | "lost" = "interrupted"): void {
+    this.#isInterrupted = true;
+    for (const { controller } of this.#inFlight.values()) controller.abort(new Stop(why));
+  }
+
+  /** Lets the work in hand end, and starts no more. */
+  windDown(): void {
+    this.#isInterrupted = true;
+  }
+
+  /** Drops the work in hand, and makes `drive` throw. */
+  fail(error: unknown): void {
+    this.#failure ??= { error };
+    this.interrupt("lost");
+  }
+
+  /** Says whether any effect is in flight. */
+  #startEffects(performer: Performer): boolean {
+    if (!this.#isInterrupted && this.journal.effects.length > 0) this.#watchTimer();
+    // Asked again after each start, since an effect may record events before its first wait.
+    for (let effect = this.#nextEffect(); effect; effect = this.#nextEffect()) {
+      const controller = new AbortController();
+      // Work that an effect does side by side all listens to its one signal.
+      setMaxListeners(0, controller.signal);
+
+      this.#inFlight.set(effect.key, { name: effect.name, controller });
+      void this.#perform(performer, effect, controller.signal);
+    }
+    return this.#inFlight.size > 0;
+  }
+
+  #nextEffect(): Effect | undefined {
+    return this.#isInterrupted ? undefined : this.journal.effects.find(({ key }) => !this.#inFlight.has(key));
+  }
+
+  async #perform(performer: Performer, effect: Effect, signal: AbortSignal): Promise<void> {
+    const { journal } = this;
+    const { seq } = journal.state;
+    try {
+      const events = await performer.perform(effect, signal);
+      if (events && !signal.aborted) this.#intervene(() => journal.recordAll(events), effect.key);
+      if (journal.state.seq === seq && !signal.aborted)
+        throw new Error(`The effect ${effect.name} recorded nothing.`);
+    } catch (error) {
+      // An aborted effect gives up, or finds that its event no longer fits or that its engine is closing.
+      const isOvertaken =
+        error === signal.reason || ["transition_refused", "engine_closed"].includes(codeOf(error) ?? "");
+      if (!signal.aborted || !isOvertaken) this.fail(error);
+    } finally {
+      this.#inFlight.delete(effect.key);
+      this.#wake();
+    }
+  }
+
+  /** Records something while effects may be at work, and aborts those that it has made pointless. */
+  #intervene(change: () => void, ownKey?: string): void {
+    const before = this.journal.effects;
+    change();
+    const after = this.journal.effects;
+    for (const [key, { name, controller }] of this.#inFlight) {
+      const [was, is] = [before, after].map((effects) => effects.find((effect) => effect.key === key)?.name);
+      // An effect may itself have moved the run on, and then it is left to finish.
+      if (key !== ownKey && is !== was && is !== name) controller.abort(new Stop("cancelled"));
+    }
+    this.#wake();
+  }
+
+  #watchTimer(): void {
+    const { clock } = this.writing;
+    this.#cancelTimer?.();
+    try {
+      const timer = this.journal.kind.timer?.(this.journal);
+      if (!timer) return;
+      const leftMs = timer.at - clock.now();
+      if (leftMs > 0) this.#cancelTimer = clock.after(leftMs, () => this.#watchTimer());
+      else if (timer.events.length > 0) {
+        this.#intervene(() => this.journal.recordAll(timer.events));
+        this.#watchTimer();
+      }
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import { z } from "zod";
+import { describeIssues, RefoldError } from "../errors.js";
+import { count, digest } from "../shapes.js";
+import type { StoredEvent } from "../store/chain.js";
+
+/** The shape of stored events. A reader refuses a higher one. */
+export const FORMAT_VERSION = 2;
+
+/** Marks an event that the run's machines must accept. */
+export function transition<Shape extends z.ZodRawShape>(
+  shape: Shape,
+): { kind: "transition"; data: z.ZodObject<Shape> } {
+  return { kind: "transition", data: z.object(shape) };
+}
+
+/** Marks an event that is never refused. A machine need not take it. */
+export function fact<Shape extends z.ZodRawShape>(shape: Shape): { kind: "fact"; data: z.ZodObject<Shape> } {
+  return { kind: "fact", data: z.object(shape) };
+}
+
+export const endStatus = z.enum(["success", "incomplete", "failed", "cancelled"]);
+export type EndStatus = z.infer<typeof endStatus>;
+
+const uid = z.string().regex(/^[\w-]+$/);
+
+/** The events that every kind of run has. A kind may give any of them more fields. */
+export const kernelEvents = {
+  "run.started": fact({
+    format: count,
+    /** None means the engine's first kind, the agent. */
+    kind: z.string().optional(),
+    id: z.string(),
+    /** Random, so that idempotency keys differ even where an id is used again. */
+    uid,
+    /** The digest of each stored definition that the fold needs. */
+    machines: z.record(z.string(), digest),
+    ties: z.object({ parent: z.object({ run: z.string().optional() }).optional() }).optional(),
+  }),
+  "run.claimed": fact({
+    epoch: count,
+    driver: z.string(),
+    host: z.string(),
+    pid: count,
+    worker: z.boolean().optional(),
+  }),
+  /** The driver left in good order, so the claims before this were no crashes. */
+  "run.released": fact({}),
+  /** So many drivers in a row died with no progress that only a resume by id goes on. */
+  "run.parked": fact({ crashes: count }),
+  "run.unparked": fact({ by: z.string() }),
+  "run.slept": fact({ ms: count }),
+  "run.cancelled": transition({ by: z.string() }),
+  "run.forked": transition({ id: z.string(), uid, parent: z.string() }),
+  "run.ended": transition({}),
+  "child.spawned": fact({ run: z.string(), label: z.string().optional() }),
+  "child.finished": transition({ run: z.string(), status: endStatus }),
+};
+
+export type EventTable = Record<string, { kind: "fact" | "transition"; data: z.ZodType }>;
+
+/** An event before it has a place in a stream. */
+export interface Draft {
+  type: string;
+  data: unknown;
+}
+
+/** The events of a table, as a union that `type` narrows. */
+export type DraftOf<Table extends EventTable, Type extends keyof Table = keyof Table> = {
+  [T in Type]: { type: T; data: z.infer<Table[T]["data"]> };
+}[Type];
+
+export type KernelDraft<Type extends keyof typeof kernelEvents = keyof typeof kernelEvents> = DraftOf<
+  typeof kernelEvents,
+  Type
+>;
+
+/** An event with its place in the log, which is all that a fold needs of it. */
+export type Placed<Event extends Draft = Draft> = Event & { seq: number; at: number };
+
+/** An event as it is read from a log. */
+export type Logged<Event extends Draft = Draft> = Placed<Event> & {
+  stream: string;
+  state: Record<string, string>;
+  hash: string;
+};
+
+export function refuseNewerFormat(format: unknown, what: string): void {
+  if (typeof format === "number" && format > FORMAT_VERSION) {
+    throw new RefoldError(
+      "format_too_new",
+      `${what} has format ${format}, and this refold reads up to ${FORMAT_VERSION}. Upgrade refold to use it.`,
+    );
+  }
+}
+
+/** Live runs and replays both pass through here, so both fold the same values. */
+export function parseData(events: EventTable, type: string, json: string): unknown {
+  const schema = Object.hasOwn(events, type) ? events[type]?.data : undefined;
+  if (!schema)
+    throw new RefoldError("invalid_event", `The event type ${type} is unknown. Upgrade refold to read it.`);
+  const data = JSON.parse(json);
+  if (type === "run.started") refuseNewerFormat(data?.format, "The run");
+  const parsed = schema.safeParse(data, { jitless: true });
+  if (parsed.success) return parsed.data;
+  throw new RefoldError("invalid_event", `A ${type} event is malformed: ${describeIssues(parsed.error)}`);
+}
+
+export function decodeEvent<Table extends EventTable>(
+  events: Table,
+  stored: StoredEvent,
+): Logged<Draft & DraftOf<Table>> {
+  const { stream, seq, at, type, hash } = stored;
+  const [state, data] = [JSON.parse(stored.state), parseData(events, type, stored.data)];
+  return { stream, seq, at, type, state, data, hash } as Logged<Draft & DraftOf<Table>>;
+}

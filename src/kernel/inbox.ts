@@ -1,0 +1,105 @@
+/** Others reach a driven run through its inbox. An item is answered in the same commit as its events. */
+import { randomUUID } from "node:crypto";
+import { RefoldError } from "../errors.js";
+import { answer, discard, posting, type Rejection, unanswered } from "../store/inbox.js";
+import type { Store } from "../store/store.js";
+import { isRecord, parseJson } from "../text.js";
+import type { Draft } from "./events.js";
+import type { Journal } from "./journal.js";
+import type { ChildResult, Request } from "./kind.js";
+
+/** Notices can be lost. */
+const POLL_MS = 2000;
+/** Starts the id of an item whose answer no one will collect. */
+const UNAWAITED = "note:";
+
+export interface Item {
+  id: string;
+  item: string;
+}
+
+export function requestIn({ item }: Item): Request {
+  const request = parseJson(item);
+  return isRecord(request) && typeof request.kind === "string"
+    ? { ...request, kind: request.kind }
+    : { kind: "" };
+}
+
+/** The events that a request makes of the run. It throws the reason if the run refuses it. */
+export function eventsFor({ kind, state }: Journal, request: Request): Draft[] {
+  if (request.kind === "childFinished") {
+    const { kind: _kind, ...data } = request as Request & ChildResult;
+    // Only a live child is heard, which is what makes its result count once.
+    return state.children.some(({ run }) => run === data.run) ? [{ type: "child.finished", data }] : [];
+  }
+  const events = kind.decide(state, request);
+  if (request.kind !== "resume" || !state.isParked) return events;
+  return [...events, { type: "run.unparked", data: { by: "by" in request ? request.by : "" } }];
+}
+
+/** Records a request's events, and in the same commit posts what the run's children must hear of it. */
+export function recordRequest(store: Store, journal: Journal, request: Request, events: Draft[]): void {
+  journal.recordAll(events);
+  const news = journal.kind.hooks?.forChildren?.(request);
+  for (const { run } of news ? journal.state.children : []) {
+    journal.attach(posting(run, UNAWAITED + randomUUID(), JSON.stringify(news)));
+    journal.whenDurable(() => store.announce({ kind: "posted", stream: run }));
+  }
+}
+
+/** Turns an item into events or a rejection. */
+export function takeItem(store: Store, journal: Journal, item: Item): void {
+  let rejection: Rejection = null;
+  try {
+    const request = requestIn(item);
+    recordRequest(store, journal, request, eventsFor(journal, request));
+  } catch (error) {
+    if (!(error instanceof RefoldError)) throw error;
+    rejection = error.toJSON();
+  }
+  journal.attach(item.id.startsWith(UNAWAITED) ? discard(item.id) : answer(item.id, rejection));
+}
+
+/** A driver's end of the inbox. */
+export class Mailbox {
+  #reading: Promise<void> = Promise.resolve();
+  #stopWatching = (): void => {};
+  #isClosed = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly journal: Journal,
+    private readonly intervene: (change: () => void) => void,
+  ) {}
+
+  watch(onError: (error: unknown) => void): void {
+    const read = (): void => void this.read().catch(onError);
+    const timer = setInterval(read, POLL_MS);
+    const stopListening = this.store.listen(({ kind, stream }) => {
+      if (kind === "posted" && stream === this.journal.stream) read();
+    });
+    this.#stopWatching = (): void => {
+      clearInterval(timer);
+      stopListening();
+    };
+    // An item may have come since the run was taken, with no one listening yet.
+    read();
+  }
+
+  /** One reading at a time, so that no item is taken twice. */
+  read(): Promise<void> {
+    this.#reading = this.#reading.then(async () => {
+      const items = this.#isClosed ? [] : await unanswered(this.store, this.journal.stream);
+      if (this.#isClosed || items.length === 0) return;
+      for (const item of items) this.intervene(() => takeItem(this.store, this.journal, item));
+      await this.journal.commit();
+    });
+    return this.#reading;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#stopWatching();
+    await this.#reading.catch(() => {});
+  }
+}

@@ -1,0 +1,179 @@
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import type { Clock } from "../clock.js";
+import { RefoldError } from "../errors.js";
+import { LIMITS } from "../limits.js";
+import { isSameJson } from "../nesting.js";
+import type { Statement } from "../store/backend.js";
+import { chainHash, type StoredEvent, sha256 } from "../store/chain.js";
+import { saveCheckpoint } from "../store/checkpoints.js";
+import { putContent } from "../store/content.js";
+import { type ListedRun, putRun, updateRun } from "../store/runs.js";
+import type { Store } from "../store/store.js";
+import { type Draft, decodeEvent, type Logged, parseData } from "./events.js";
+import { type Effect, effectsOf, fold, freeze, type KernelState } from "./fold.js";
+import type { Kind } from "./kind.js";
+import type { Loaded } from "./load.js";
+import type { Secrets } from "./secrets.js";
+
+/** What a journal writes with. */
+export interface Writing {
+  store: Store;
+  clock: Clock;
+  secrets: Secrets;
+  /** How many events may pile up after the checkpoint while a run is driven, and when it comes to rest. */
+  checkpointEvery: { working: number; resting: number };
+}
+
+/** A gap between the wall clock and the monotonic one that is no mere adjustment. */
+const SLEEP_MS = 5000;
+
+/** The one writer of a run's log. `record` folds an event at once, and `commit` makes all so far durable. */
+export class Journal<State extends KernelState = KernelState, Event extends Draft = Draft> {
+  /** How many drivers in a row had died with no progress when this journal was opened. */
+  readonly stallsBefore: number;
+  #state: State;
+  #hash: string;
+  #checkpointSeq: number;
+  #staged: StoredEvent[] = [];
+  #stagedAfter: string;
+  #also: Statement[] = [];
+  #whenDurable: (() => void)[] = [];
+  #listed: ListedRun | undefined;
+  #clockOffset: number | undefined;
+  /** Commits go one after another. Once one has failed, the state is ahead of the store for good. */
+  #committed: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly writing: Writing,
+    readonly kind: Kind<State, Event>,
+    readonly stream: string,
+    { state, hash, checkpointSeq }: Loaded<State>,
+  ) {
+    this.stallsBefore = state.stalls;
+    this.#state = state;
+    this.#hash = this.#stagedAfter = hash;
+    this.#checkpointSeq = checkpointSeq;
+  }
+
+  get state(): State {
+    return this.#state;
+  }
+
+  get effects(): Effect[] {
+    return effectsOf(this.kind, this.#state);
+  }
+
+  get hasEnded(): boolean {
+    return this.kind.summary(this.#state).ended;
+  }
+
+  /** Driven time up to this moment, and not just up to the last event. */
+  get drivenMs(): number {
+    if (this.effects.length === 0) return this.#state.drivenMs;
+    const now = this.writing.clock.now();
+    return this.#state.drivenMs + Math.max(0, now - this.#state.at - this.#sleptMs(now));
+  }
+
+  /** Throws, and changes nothing, if the event is malformed or the kind refuses it. */
+  record<Type extends Event["type"]>(type: Type, data: (Event & { type: Type })["data"]): void {
+    const { clock } = this.writing;
+    const at = clock.now();
+    const sleptMs = this.#sleptMs(at);
+    this.#clockOffset = at - clock.monotonic();
+    if (sleptMs > 0) this.#stage("run.slept", { ms: sleptMs }, at);
+    this.#stage(type, data, at);
+  }
+
+  recordAll(drafts: readonly Event[]): void {
+    for (const { type, data } of drafts) this.record(type, data);
+  }
+
+  /** The claim takes the next seq, which is what fences off any earlier driver. */
+  claim({ byWorker = false } = {}): void {
+    const driver = { driver: randomUUID(), host: hostname(), pid: process.pid };
+    this.record("run.claimed", {
+      worker: byWorker || undefined,
+      epoch: this.#state.run.epoch + 1,
+      ...driver,
+    });
+  }
+
+  /** Adds a statement to the next commit. */
+  attach(statement: Statement): void {
+    this.#also.push(statement);
+  }
+
+  /** Stores content with the next commit, and returns the digest by which an event may name it. */
+  keep(content: string): string {
+    const digest = sha256(content);
+    this.attach(putContent(digest, content));
+    return digest;
+  }
+
+  /** Puts something off until what has been recorded can no longer be lost. */
+  whenDurable(then: () => void): void {
+    this.#whenDurable.push(then);
+  }
+
+  commit(pace: keyof Writing["checkpointEvery"] = "working"): Promise<void> {
+    this.#attachProjections(this.writing.checkpointEvery[pace]);
+    if (this.#staged.length === 0 && this.#also.length === 0) return this.#committed;
+    const commit = { events: this.#staged, after: this.#stagedAfter, also: this.#also };
+    const waiting = this.#whenDurable;
+    this.#staged = [];
+    this.#also = [];
+    this.#whenDurable = [];
+    this.#stagedAfter = this.#hash;
+    this.#committed = this.#committed.then(async () => {
+      await this.writing.store.append(commit);
+      for (const then of waiting) then();
+    });
+    return this.#committed;
+  }
+
+  #stage(type: string, data: unknown, at: number): void {
+    const { kind, stream } = this;
+    const json = this.writing.secrets.stringify(data);
+    if (json.length * 3 > LIMITS.eventBytes && Buffer.byteLength(json) > LIMITS.eventBytes) {
+      throw new RefoldError(
+        "too_large",
+        `A ${type} event may hold at most ${LIMITS.eventBytes} bytes. Give the run less at once.`,
+      );
+    }
+    const seq = this.#state.seq + 1;
+    const { state, states } = fold(kind, this.#state, {
+      type,
+      data: parseData(kind.events, type, json),
+      seq,
+      at,
+    });
+    const stored = { stream, seq, at, type, state: JSON.stringify(states), data: json, hash: "" };
+    this.#state = state;
+    this.#hash = stored.hash = chainHash(this.#hash, stored);
+    this.#staged.push(stored);
+    kind.hooks?.onRecord?.(this, () => decodeEvent(kind.events, stored) as Logged<Event>);
+  }
+
+  #sleptMs(now: number): number {
+    const offset = now - this.writing.clock.monotonic();
+    const gap = Math.round(offset - (this.#clockOffset ?? offset));
+    return gap > SLEEP_MS ? gap : 0;
+  }
+
+  #attachProjections(checkpointEvery: number): void {
+    const state = this.#state;
+    if (this.#staged.length > 0) {
+      const summary = this.kind.summary(state);
+      if (!this.#listed) this.attach(putRun(summary, state.seq, this.kind.searchText?.(state) ?? ""));
+      else if (!isSameJson(this.#listed, summary)) this.attach(updateRun(summary, state.seq));
+      this.#listed = summary;
+    }
+    if (state.seq - this.#checkpointSeq >= checkpointEvery) {
+      this.attach(
+        saveCheckpoint(this.stream, { seq: state.seq, hash: this.#hash, json: freeze(this.kind, state) }),
+      );
+      this.#checkpointSeq = state.seq;
+    }
+  }
+}

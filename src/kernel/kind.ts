@@ -1,0 +1,78 @@
+import type { Release } from "../store/backend.js";
+import type { Draft, KernelDraft, Logged } from "./events.js";
+import type { Effect, KernelState, Reducer } from "./fold.js";
+import type { Journal } from "./journal.js";
+
+/** What is asked of a run from outside. It may wait in the store as JSON, so a released shape stays readable. */
+export interface Request {
+  kind: string;
+}
+
+/** The kernel sends this to a child whose parent has stopped. Every kind must take it. */
+export interface CancelRequest extends Request {
+  kind: "cancel";
+  by: string;
+  /** It is meant for the run's work, and not for what follows its outcome. */
+  workOnly?: boolean;
+}
+
+/** The data of `child.finished`. A kind may add fields. */
+export type ChildResult = KernelDraft<"child.finished">["data"] & Record<string, unknown>;
+
+/** Events that fall due at a time. */
+export interface Timer<Event extends Draft = Draft> {
+  at: number;
+  events: Event[];
+}
+
+/** Carries out the effects of one run, for as long as one driver has it. */
+export interface Performer<Event extends Draft = Draft> {
+  /**
+   * An effect records events in the journal, or returns them. It commits before it does anything that the
+   * world can see, and must bear being run again after a crash. The signal aborts with a `Stop`.
+   */
+  perform(effect: Effect, signal: AbortSignal): Promise<Event[] | undefined>;
+  /** `error` is what broke the driver off, if anything did. */
+  close?(error?: unknown): void | Promise<void>;
+}
+
+/** `busy` is worth waiting for. `stuck`: whatever is ahead waits for a person, and will wake this run when it ends. */
+export type Admission = { hold?: string; release: Release } | "busy" | "stuck";
+
+/** A kind of run. The kernel stores, drives, wakes and forks it, and knows nothing else of it. */
+export interface Kind<State extends KernelState = KernelState, Event extends Draft = Draft>
+  extends Reducer<State, Event> {
+  /** The events that a request makes of this state. It throws a `RefoldError` to refuse. */
+  decide(state: State, request: Request): Event[];
+  open(journal: Journal<State, Event>): Performer<Event> | Promise<Performer<Event>>;
+  /** The earliest timer. One that can fall due while the run waits must also be an `until` in its summary. */
+  timer?(journal: Journal<State, Event>): Timer<Event> | undefined;
+  /** What the run's parent is told. It must be there by the state before the run's last event. */
+  result?(state: State): ChildResult | undefined;
+  /** What a parent is told of a child that no longer exists, if more than that it was cancelled. */
+  lostChild?(run: string): ChildResult;
+  /** Settles what was open where a run was forked. */
+  onFork?(state: State): Event[];
+  hooks?: Hooks<State, Event>;
+}
+
+/** Where a kind has a say in who drives its runs, and when. */
+export interface Hooks<State extends KernelState, Event extends Draft> {
+  /** Whether a request only says something, so that taking it leaves nothing that must be driven. */
+  isMessage?(request: Request): boolean;
+  /** What the run's children must hear of a request. It is posted to them in the request's own commit. */
+  forChildren?(request: Request): Request | undefined;
+  /** Runs whenever the run has been loaded under its hold, before anything is recorded. */
+  onHold?(state: State): Promise<void>;
+  /** Sees each event as it is recorded. */
+  onRecord?(journal: Journal<State, Event>, event: () => Logged<Event>): void;
+  /** Whether the run can only be driven from another machine. */
+  isElsewhere?(state: State): boolean;
+  /** Throws if this process cannot drive the run, once the request has been taken. */
+  checkDrivable?(state: State, request: Request | undefined): Promise<void>;
+  /** Records what must change for this process to drive the run. */
+  onClaim?(journal: Journal<State, Event>): void;
+  /** Whether the run must ask `admit` for its turn before it works. */
+  standsInLine?(state: State): boolean;
+  admit?(state: State): Promise<Admission>;
+}

@@ -1,0 +1,79 @@
+import { RefoldError } from "../errors.js";
+import type { StoredEvent } from "../store/chain.js";
+import { readCheckpoint } from "../store/checkpoints.js";
+import { readContent } from "../store/content.js";
+import { readEvent, readLatest, readPages } from "../store/events.js";
+import type { Store } from "../store/store.js";
+import { decodeEvent } from "./events.js";
+import { fold, type KernelState, type Reducer } from "./fold.js";
+import { isRunId, noSuchEvent, noSuchRun } from "./ids.js";
+import { initialState } from "./replay.js";
+
+export interface Loaded<State extends KernelState = KernelState> {
+  state: State;
+  /** The hash of the last event. */
+  hash: string;
+  /** The event that the checkpoint stands at, or 0. */
+  checkpointSeq: number;
+}
+
+export async function firstEvent(store: Store, id: string): Promise<StoredEvent> {
+  const first = isRunId(id) ? await readEvent(store, id, 1) : undefined;
+  if (!first) throw noSuchRun(id);
+  return first;
+}
+
+/** A run's state now, or after event `at`. It reads the checkpoint and the events after it. */
+export async function load<State extends KernelState>(
+  store: Store,
+  kind: Reducer<State>,
+  first: StoredEvent,
+  at?: number,
+): Promise<Loaded<State>> {
+  const id = first.stream;
+  if (at !== undefined && !(Number.isInteger(at) && at >= 1 && at < 2 ** 31))
+    throw noSuchEvent(at, (await load(store, kind, first)).state.seq);
+  const initial = await initialState(kind, first, (digest) => readContent(store, digest));
+  const start = (await fromCheckpoint(store, kind, first, initial, at)) ?? {
+    state: initial,
+    hash: "",
+    checkpointSeq: 0,
+  };
+
+  let { state, hash } = start;
+  for await (const page of readPages(store, id, { after: state.seq, through: at })) {
+    for (const stored of page) {
+      if (stored.seq !== state.seq + 1) throw lostEvent(id, state.seq + 1);
+      state = fold(kind, state, decodeEvent(kind.events, stored)).state;
+      hash = stored.hash;
+    }
+  }
+  if (at !== undefined && state.seq !== at) throw noSuchEvent(at, state.seq);
+  return { state, hash, checkpointSeq: start.checkpointSeq };
+}
+
+/** Undefined also where the checkpoint does not fit the log. A fold from the start then finds out why. */
+async function fromCheckpoint<State extends KernelState>(
+  store: Store,
+  kind: Reducer<State>,
+  first: StoredEvent,
+  initial: State,
+  at = Number.POSITIVE_INFINITY,
+): Promise<Loaded<State> | undefined> {
+  const checkpoint = await readCheckpoint(store, first.stream);
+  if (!checkpoint || checkpoint.seq > at) return undefined;
+  const { json, seq, hash } = checkpoint;
+  const latest = (type: string, count: number): Promise<StoredEvent[]> =>
+    readLatest(store, first.stream, type, seq, count);
+  const state = kind.checkpoint
+    ? await kind.checkpoint.thaw(json, initial, { first, latest })
+    : (JSON.parse(json) as State);
+  return state && { state, hash, checkpointSeq: seq };
+}
+
+function lostEvent(id: string, seq: number): RefoldError {
+  return new RefoldError(
+    "store_damaged",
+    `Run ${id} has lost event ${seq}. \`refold doctor\` checks the other runs. Restore this one from a backup, into a new store.`,
+  );
+}

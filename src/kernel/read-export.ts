@@ -1,0 +1,144 @@
+import { createHash } from "node:crypto";
+import { createReadStream, statSync } from "node:fs";
+import type { z } from "zod";
+import { RefoldError } from "../errors.js";
+import { LIMITS } from "../limits.js";
+import { TOO_DEEP } from "../nesting.js";
+import { type StoredEvent, sha256 } from "../store/chain.js";
+import { decoderFor, isRecord, parseJson } from "../text.js";
+import { refuseNewerFormat } from "./events.js";
+import { CLOSING, CONTENT, closingLine, contentLine, eventLine, HEADER } from "./export.js";
+
+export type Entry = { event: StoredEvent } | { digest: string; content: Buffer } | { intact: boolean };
+
+export function badExport(file: string, problem: string): RefoldError {
+  return new RefoldError("invalid_export", `${file} ${problem} Export the run again.`);
+}
+
+async function* linesOf(file: string): AsyncGenerator<string> {
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) {
+    throw new RefoldError(
+      "invalid_input",
+      `${file} is not a file. Give the path of a file that \`refold export\` wrote.`,
+    );
+  }
+  let decoder: ReturnType<typeof decoderFor> | undefined;
+  let rest = "";
+  let afterReturn = false;
+  for await (const chunk of createReadStream(file, { highWaterMark: 1 << 20 }) as AsyncIterable<Buffer>) {
+    if (!decoder && chunk[0] === 0x1f && chunk[1] === 0x8b) {
+      throw new RefoldError("invalid_export", `${file} is compressed. Unpack it first, with gunzip.`);
+    }
+    decoder ??= decoderFor(chunk);
+    const text = decoder.decode(chunk, { stream: true });
+    // A chunk can end between the two halves of a CRLF.
+    const lines = (afterReturn ? text.replace(/^\n/, "") : text).split(/\r\n?|\n/);
+    afterReturn = text.endsWith("\r");
+    lines[0] = rest + lines[0];
+    if (lines[0].length > LIMITS.importLineBytes)
+      throw badExport(file, `has a line over the limit of ${LIMITS.importLineBytes} bytes.`);
+    rest = lines.pop() ?? "";
+    yield* lines;
+  }
+  yield rest;
+}
+
+/** Undefined: it is too deep. What a store holds may be a little past the limit, and goes in if it can be printed. */
+function print(json: unknown): string | undefined {
+  try {
+    return JSON.stringify(json ?? null);
+  } catch {
+    return undefined;
+  }
+}
+
+/** It throws for a file that is cut or malformed. The last entry says whether the closing hash fits. */
+export async function* readExport(file: string): AsyncGenerator<Entry> {
+  const hash = createHash("sha256");
+  let [number, count] = [0, 0];
+  let stage: "header" | "events" | "content" | "closed" = "header";
+  for await (const line of linesOf(file)) {
+    number += 1;
+    if (line.trim() === "") continue;
+    const json = parseJson(line);
+    // The hash is of the value and not the text, so that other line ends or spacing do no harm.
+    const printed = print(json);
+    if (printed === undefined) throw badExport(file, `is edited: line ${number} is ${TOO_DEEP}.`);
+    const as = <Shape>(schema: z.ZodType<Shape>): Shape => {
+      const { data } = schema.safeParse(json);
+      if (!data) throw badExport(file, `is cut or edited at line ${number}.`);
+      return data;
+    };
+    const { type, format } = isRecord(json) ? json : ({} as Record<string, unknown>);
+    if (stage === "closed") throw badExport(file, `goes on after its closing line, at line ${number}.`);
+    if (stage === "header") {
+      if (type !== HEADER)
+        throw badExport(file, "is not a refold export: it does not start with the header.");
+      refuseNewerFormat(format, file);
+      stage = "events";
+    } else if (type === CLOSING) {
+      const closing = as(closingLine);
+      stage = "closed";
+      yield { intact: closing.count === count && closing.hash === hash.digest("hex") };
+      continue;
+    } else if (type === CONTENT) {
+      const { digest, base64 } = as(contentLine);
+      const content = Buffer.from(base64, "base64");
+      if (sha256(content) !== digest)
+        throw badExport(file, `is edited at line ${number}: the content does not fit its digest.`);
+      stage = "content";
+      yield { digest, content };
+    } else {
+      const event = as(eventLine);
+      if (stage === "content" || !isRecord(event.state) || event.data === undefined)
+        throw badExport(file, `is cut or edited at line ${number}.`);
+      count += 1;
+      yield { event: { ...event, state: JSON.stringify(event.state), data: JSON.stringify(event.data) } };
+    }
+    hash.update(`${printed}\n`);
+  }
+  if (stage !== "closed")
+    throw badExport(file, stage === "header" ? "is empty." : "is cut short: its closing line is missing.");
+}
+
+export interface Contents {
+  streams: string[];
+  digests: Set<string>;
+  /** Only the machines' definitions, which are small and which a fold needs first. */
+  definitions: Map<string, Buffer>;
+  intact: boolean;
+}
+
+export async function scanExport(file: string): Promise<Contents> {
+  const contents: Contents = { streams: [], digests: new Set(), definitions: new Map(), intact: false };
+  const machines = new Set<unknown>();
+  for await (const entry of readExport(file)) {
+    if ("intact" in entry) contents.intact = entry.intact;
+    else if ("digest" in entry) {
+      contents.digests.add(entry.digest);
+      if (machines.has(entry.digest)) contents.definitions.set(entry.digest, entry.content);
+    } else {
+      const { stream, type, data } = entry.event;
+      if (contents.streams.at(-1) !== stream) contents.streams.push(stream);
+      if (type === "run.started")
+        for (const digest of Object.values(JSON.parse(data)?.machines ?? {})) machines.add(digest);
+    }
+  }
+  return contents;
+}
+
+/** Each stream's events. One stream at a time is in memory. */
+export async function* streamsIn(file: string): AsyncGenerator<[StoredEvent, ...StoredEvent[]]> {
+  let events: [StoredEvent, ...StoredEvent[]] | undefined;
+  for await (const entry of readExport(file)) {
+    if (!("event" in entry)) break;
+    if (events?.[0].stream === entry.event.stream) events.push(entry.event);
+    else {
+      if (events) yield events;
+      events = [entry.event];
+    }
+  }
+  if (events) yield events;
+}
+
+export const EDITED = "has been edited: it does not fit its closing count and hash.";

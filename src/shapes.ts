@@ -1,0 +1,20 @@
+import { z } from "zod";
+import { isRecord } from "./text.js";
+
+export const count = z.number().int().nonnegative();
+export const digest = z.string().regex(/^[0-9a-f]{64}$/);
+/** Milliseconds since 1970. */
+export const instant = z.number();
+
+/** Passed through as it is: copying would drop a key named `__proto__`. */
+export const jsonObject = z
+  .unknown()
+  .refine(isRecord, "expected an object")
+  .meta({ type: "object" }) as z.ZodType<Record<string, unknown>, Record<string, unknown>>;
+
+export const problem = z.object({ code: z.string(), message: z.string() });
+export type Problem = z.infer<typeof problem>;
+
+export const httpUrl = z
+  .url({ protocol: /^https?$/, error: "must be a URL such as http://localhost:8080/v1" })
+  .refine((url) => !/^\w+:\/\/[^/]*@/.test(url), "must hold no user or password, since it is recorded");
