@@ -125,6 +125,9 @@ export function acpAgent({ engine, runtime, optionsFor, warn }: AcpHost): acp.Ag
         workspace,
         // A completion token would show in the streamed text.
         completion: "reply",
+        // The model asks by replying, and the editor has no other way to answer.
+        askUser: false,
+        onMaxIterations: "end",
         // A run that was left waiting would otherwise hold the session up for good.
         queue: "interrupt",
       });

@@ -6,6 +6,7 @@ import { messageOf, RefoldError } from "../errors.js";
 import { runtimeFolder } from "../private-folder.js";
 import { decodeText, isRecord, oneLine } from "../text.js";
 import { isWithin } from "../workspace/paths.js";
+import { printingToStderr } from "./take-stdout.js";
 
 /** Runs a config that is code, and returns its default export. */
 export async function readConfigModule(file: string): Promise<Record<string, unknown>> {
@@ -14,7 +15,7 @@ export async function readConfigModule(file: string): Promise<Record<string, unk
   try {
     // Node itself would load a JavaScript file, and would not find a refold that is installed globally.
     const how = { filename: file, ext: extname(file).toLowerCase(), async: true, forceTranspile: true };
-    const exported = await jiti.evalModule(decodeText(readFileSync(file)), how);
+    const exported = await printingToStderr(async () => jiti.evalModule(decodeText(readFileSync(file)), how));
     const isCommonJs = !isRecord(exported) || (!exported.__esModule && Object.keys(exported).length > 0);
     options = await (isCommonJs ? exported : exported.default);
   } catch (error) {

@@ -74,6 +74,7 @@ export class Progress {
     if (type === "run.started") this.#line(`Run ${data.id}, in ${data.settings.workspace}`, "dim");
     if (type === "run.started") this.#verbose = data.settings.verbose === true;
     if (type === "run.started") this.#workspace = data.settings.workspace;
+    if (type === "settings.changed") this.#workspace = data.changes.workspace ?? this.#workspace;
     if (type === "settings.changed") this.#verbose = data.changes.verbose ?? this.#verbose;
     if (type === "workspace.scanned" && data.reason)
       this.#line(`${NEWS["workspace.missed"]} ${data.reason}`, "yellow");

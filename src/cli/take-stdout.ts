@@ -6,3 +6,12 @@ export function takeStdout(): Writable {
   process.stdout.write = process.stderr.write.bind(process.stderr);
   return new Writable({ write: (chunk, _encoding, done) => void write(chunk, () => done()) });
 }
+
+/** Runs a user's code whose banners must not end up in an export or in `--json`. */
+export async function printingToStderr<T>(load: () => Promise<T>): Promise<T> {
+  const { write } = process.stdout;
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  return load().finally(() => {
+    process.stdout.write = write;
+  });
+}

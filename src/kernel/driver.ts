@@ -67,6 +67,7 @@ export class Driver {
   /** Says whether any effect is in flight. */
   #startEffects(performer: Performer): boolean {
     if (!this.#isInterrupted && this.journal.effects.length > 0) this.#watchTimer();
+    const hasOlderEffects = this.#inFlight.size > 0;
     // Asked again after each start, since an effect may record events before its first wait.
     for (let effect = this.#nextEffect(); effect; effect = this.#nextEffect()) {
       const controller = new AbortController();
@@ -76,6 +77,8 @@ export class Driver {
       this.#inFlight.set(effect.key, { name: effect.name, controller });
       void this.#perform(performer, effect, controller.signal);
     }
+    // A new effect commits what came before it. One that is still at work may not do so for long.
+    if (hasOlderEffects && !this.#failure) this.journal.commit().catch((error) => this.fail(error));
     return this.#inFlight.size > 0;
   }
 

@@ -42,6 +42,8 @@ export const kernelEvents = {
     host: z.string(),
     pid: count,
     worker: z.boolean().optional(),
+    /** The driver records `run.released` if it leaves in good order. Those of format 1 did not, so their claims count as no crash. */
+    releases: z.boolean().optional(),
   }),
   /** The driver left in good order, so the claims before this were no crashes. */
   "run.released": fact({}),

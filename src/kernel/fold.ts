@@ -152,7 +152,7 @@ function changesOf(
       return {
         run: { ...run, epoch: data.epoch, hadWorker: run.hadWorker || data.worker === true },
         // A claim on a waiting run only brings it a request.
-        stalls: isWorking ? stalls + 1 : stalls,
+        stalls: isWorking && data.releases ? stalls + 1 : stalls,
       };
     case "run.parked":
       return { isParked: true };

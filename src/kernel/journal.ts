@@ -91,7 +91,7 @@ export class Journal<State extends KernelState = KernelState, Event extends Draf
 
   /** The claim takes the next seq, which is what fences off any earlier driver. */
   claim({ byWorker = false } = {}): void {
-    const driver = { driver: randomUUID(), host: hostname(), pid: process.pid };
+    const driver = { driver: randomUUID(), host: hostname(), pid: process.pid, releases: true };
     this.record("run.claimed", {
       worker: byWorker || undefined,
       epoch: this.#state.run.epoch + 1,

@@ -3,7 +3,7 @@ const SHORTEST_SECRET = 16;
 
 /** Keeps keys out of the log, and so out of everything that is built from the log. */
 export class Secrets {
-  readonly #names: string[] = [];
+  readonly #names = new Set<string>();
   readonly #secrets: { name: string; value: string; escaped: string }[] = [];
 
   /** `values` holds each key by the name of its variable. */
@@ -12,8 +12,8 @@ export class Secrets {
   }
 
   add(name: string, value = ""): void {
-    this.#names.push(name);
-    if (value.length < SHORTEST_SECRET) return;
+    this.#names.add(name);
+    if (value.length < SHORTEST_SECRET || this.#secrets.some((known) => known.value === value)) return;
     this.#secrets.push({ name, value, escaped: JSON.stringify(value).slice(1, -1) });
     // One key may hold another.
     this.#secrets.sort((a, b) => b.value.length - a.value.length);
@@ -38,7 +38,7 @@ export class Secrets {
   /** The environment without the keys, under whatever name they stand. */
   scrub(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
     const isClean = ([name, value = ""]: [string, string | undefined]): boolean =>
-      !this.#names.includes(name) && this.redact(value) === value;
+      !this.#names.has(name) && this.redact(value) === value;
     return Object.fromEntries(Object.entries(env).filter(isClean));
   }
 }

@@ -24,17 +24,21 @@ function withoutThinking(text: string): string {
 }
 
 /** Skills talk about the token, and models repeat their words, as in "(required before <COMPLETE>)". */
-function isInMidSentence(text: string, at: number): boolean {
-  const end = at + COMPLETION_TOKEN.length;
+function isOnlyMentioned(text: string, at: number): boolean {
+  const [before, after] = [
+    text.slice(Math.max(0, at - 8), at),
+    text.slice(at + COMPLETION_TOKEN.length).slice(0, 9),
+  ];
   return (
-    /\p{L} $/u.test(text.slice(Math.max(0, at - 2), at)) && /^(\)|,? \p{Ll})/u.test(text.slice(end, end + 3))
+    (/\b(before|until) $/i.test(before) && /^[),]/.test(after)) ||
+    (/\p{L} $/u.test(before) && /^ (until|unless) /.test(after))
   );
 }
 
 function withoutToken(spoken: string): string {
   if (!spoken.includes(COMPLETION_TOKEN)) return spoken;
   return spoken.replace(CODE_OR_TOKEN, (match, _fence, _ticks, at) =>
-    match === COMPLETION_TOKEN && !isInMidSentence(spoken, at) ? "" : match,
+    match === COMPLETION_TOKEN && !isOnlyMentioned(spoken, at) ? "" : match,
   );
 }
 

@@ -25,8 +25,13 @@ export class ModelObjects {
   readonly #inUse = new Map<string, (ModelObject | undefined)[]>();
   readonly #recent = new Set<ModelObject>();
 
-  /** `shared` are the engine's own, which any run may name. */
-  constructor(private readonly shared: NamedObjects) {}
+  /** `shared` are the engine's own, which any run may name. `onObject` sees each object before its first use. */
+  constructor(
+    private readonly shared: NamedObjects,
+    private readonly onObject: (object: ModelObject) => void = () => {},
+  ) {
+    for (const object of shared.values()) onObject(object);
+  }
 
   has(name: string, refs: ObjectRefs = {}): boolean {
     return Object.hasOwn(refs, name) || this.shared.has(name);
@@ -49,6 +54,7 @@ export class ModelObjects {
   }
 
   bind(id: string, object: ModelObject): void {
+    this.onObject(object);
     if (this.#byId.get(id)?.deref() !== object) {
       this.#byId.set(id, new WeakRef(object));
       this.#collected.register(object, id);

@@ -1,5 +1,6 @@
 import { RefoldError } from "../errors.js";
 import { type Remedy, remedyFor } from "./adapt.js";
+import { isAiSdkModel, keyVariableOf } from "./ai-sdk/language-model.js";
 import { classifyError } from "./classify.js";
 import { type EndpointSettings, habitsOf, type Provider, VARIABLE, variablesOf } from "./endpoints.js";
 import { withinImageLimit } from "./images.js";
@@ -17,6 +18,8 @@ export interface RouterOptions {
   endpoint: EndpointSettings;
   /** Keys, and the secrets of headers and queries, by the name of their variable. */
   keys: Record<string, string | undefined>;
+  /** Hears of a variable from which a model object may read its own key. */
+  onKeyVariable?(name: string): void;
 }
 
 /** The settings of a run that bear on where its models are. */
@@ -41,7 +44,9 @@ export class Router {
   readonly objects: ModelObjects;
 
   constructor(private readonly options: RouterOptions) {
-    this.objects = new ModelObjects(options.objects);
+    this.objects = new ModelObjects(options.objects, (object) => {
+      if (isAiSdkModel(object)) options.onKeyVariable?.(keyVariableOf(object));
+    });
   }
 
   /** The provider that the name starts with. Where the config defines none such, the whole string is the name. */

@@ -228,3 +228,13 @@ describe("the binary, in a project with no packages", () => {
     expect((await api.reaches("r", "success")).answer).toBe("Hi, Ann");
   });
 });
+
+test("what a config prints as it loads stays out of the command's output", async () => {
+  const { refold } = await project({
+    files: { "refold.config.mjs": 'console.log("Banner"); export default {};' },
+  });
+  expect(await refold("list", "--json")).toMatchObject({
+    stdout: "[]\n",
+    stderr: expect.stringContaining("Banner"),
+  });
+});

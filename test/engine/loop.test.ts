@@ -106,17 +106,27 @@ describe("ask_user", () => {
   });
 
   it("keeps several questions and approvals apart", async () => {
-    const model = steps(calls(ask("One?"), ask("Two?"), call("look")), done());
+    const model = steps(calls(call("look"), ask("One?"), ask("Two?")), done());
     const { engine, run } = await runTask({ model, askUser: true, tools: [{ ...look, approval: true }] });
-    await expect(engine.answer(run.id, "Yes")).rejects.toThrow(/call00001, call00002/);
-    await expect(engine.answer(run.id, "Yes", { call: "call00003" })).rejects.toThrow(/no question/);
+    await expect(engine.answer(run.id, "Yes")).rejects.toThrow(/call00002, call00003/);
+    await expect(engine.answer(run.id, "Yes", { call: "call00001" })).rejects.toThrow(/no question/);
     await (await engine.approve(run.id)).result();
-    await (await engine.deny(run.id, { call: "call00002" })).result();
+    await (await engine.deny(run.id, { call: "call00003" })).result();
     await (await engine.answer(run.id, "Yes")).result();
     expect(toolResults(model.requests[1])).toEqual([
+      expect.stringContaining("Seen"),
       "Yes",
       expect.stringContaining("chose not to answer"),
-      expect.stringContaining("Seen"),
+    ]);
+  });
+
+  it("keeps its reply from ending the task, and the calls behind it from running", async () => {
+    const model = steps({ ...calls(ask(), call("look")), ...done("Which?") }, done("Blue it is."));
+    const { engine, run } = await runTask({ model, askUser: true, tools: [look] });
+    expect((await (await engine.answer(run.id, "Blue")).result()).answer).toBe("Blue it is.");
+    expect(toolResults(model.requests[1])).toEqual([
+      "Blue",
+      expect.stringMatching(/^Not run.*before the user had answered/),
     ]);
   });
 
@@ -163,6 +173,17 @@ describe("the budget of steps", () => {
     await expect(answer("maybe")).rejects.toThrow("Answer with one of: go on, start afresh, stop.");
     expect(await answer("Go on")).toMatchObject({ status: "success", steps: 4 });
     expect(model.requests[2].messages.at(-1).content).toMatch(/^Steps left: 2 of 4/);
+  });
+
+  it("each time as many as at first", async () => {
+    const { engine, run } = await runTask({
+      model: steps(looks),
+      tools: [look],
+      maxIterations: 2,
+      onMaxIterations: "ask",
+    });
+    await (await engine.answer(run.id, "go on")).result();
+    expect((await (await engine.answer(run.id, "go on")).result()).steps).toBe(6);
   });
 
   it("or starts afresh", async () => {
@@ -291,6 +312,22 @@ it("a fetched skill, a message and an answer outlast every compaction, word for 
   for (const text of ["Steps of tidy.", "Never touch the desk.", "Which room?\nMy answer: The attic."])
     expect(textOf(last).split(text), text).toHaveLength(2);
   await engine.replay("a");
+});
+
+it("a fork is told of its own folder, and still knows it after a compaction", async () => {
+  const model = byPurpose({
+    step: (asked) => (asked.step < 14 ? looks(asked) : done()),
+    summary: { text: "Much was seen." },
+  });
+  const [workspace, copy] = [folder({ a: "" }), folder()];
+  const { engine, run } = await runTask({ model, workspace, tools: [look], contextBudget: 3000 });
+  const [{ seq }] = await eventsOf(run, "tool.finished");
+  const fork = await engine.fork(run.id, { at: seq, workspace: copy });
+  await fork.result();
+  expect((await eventsOf(fork, "context.compacted")).length).toBeGreaterThan(0);
+  expect(textOf(model.asked("step").at(-1))).toContain(
+    `at ${copy}. Use that path wherever you would use ${workspace},`,
+  );
 });
 
 describe('analyze: "auto"', () => {

@@ -85,3 +85,15 @@ test("a log of large pictures is read a few at a time, and whole", async () => {
   expect(pages).toHaveLength(2);
   expect(pages.flat()).toEqual(Array.from({ length: (await run.show()).seq }, (_, index) => index + 1));
 });
+
+test("a picture that is read again is stored and sent once", async () => {
+  const workspace = folder();
+  writeFileSync(join(workspace, "a.gif"), picture(100));
+  const model = steps(call("read_file", { path: "a.gif" }), call("read_file", { path: "a.gif" }), done());
+  const run = await (await testEngine({ model, workspace })).start({ task: "Look." });
+  expect((await eventsOf(run, "tool.finished")).map(({ data }) => data.images?.length)).toEqual([
+    1,
+    undefined,
+  ]);
+  expect(model.requests[2].messages.at(-1).content).toContain("the very same as one above");
+});

@@ -187,7 +187,7 @@ test("a call that is cancelled after leave to run again is still unknown, and no
   const { keys, options } = counting();
   const engine = await crashAt("tool.finished", "before", { ...options, onUnknown: "wait" });
   await finish(engine);
-  await send(engine.runtime, "crashed", { kind: "approve", by: "user", calls: ["call00001"] }, "none");
+  await send(engine.runtime, "crashed", { kind: "approve", by: "user", calls: ["call00001"] }, "deliver");
 
   const result = await (await engine.cancel("crashed")).result();
   expect([keys.length, result.toolCalls[0].outcome]).toEqual([1, "unknown"]);

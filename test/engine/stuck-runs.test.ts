@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, it, vi } from "vitest";
 import { z } from "zod";
 import { systemClock } from "../../src/clock.js";
+import { Journal } from "../../src/kernel/journal.js";
 import { scriptedModel } from "../../src/models/scripted.js";
 import { deleteStream } from "../../src/store/events.js";
 import { defineTool } from "../../src/tools/define.js";
@@ -303,4 +304,16 @@ it("whatever a model or onDeliver throws is a failed attempt", async () => {
   const engine = await testEngine(options, { clock: quickClock() });
   const result = await (await engine.start({ task: "Say so.", deliver: true })).result();
   expect(result).toMatchObject({ status: "success", delivery: { status: "delivered", failedAttempts: 2 } });
+});
+
+it("claims of the first release, which logged no shutdown, are no crashes", async () => {
+  const engine = await testEngine({ model: steps(done()) });
+  const { id } = await engine.start({ task: "Go.", detach: true });
+  const { kernel, kind } = engine.runtime;
+  const journal = new Journal(kernel, kind, id, await kernel.load(id));
+  for (let epoch = 1; epoch <= 5; epoch++)
+    journal.record("run.claimed", { epoch, driver: "d", host: "h", pid: 1 });
+  await journal.commit();
+  const [run] = await engine.resumeAll();
+  expect((await run.result()).status).toBe("success");
 });

@@ -1,8 +1,9 @@
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { simulateReadableStream } from "ai";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { callOptions } from "../../src/models/ai-sdk/options.js";
 import { call, done, eventsOf, runTask, testEngine } from "../support/engine.js";
+import { folder } from "../support/files.js";
 import { MESSAGES } from "../support/messages-api.js";
 import { byStep } from "../support/model-server.js";
 import { byModel, inTurn, play, raw, refuse, setEnv } from "./rig.js";
@@ -192,3 +193,20 @@ test("streamParams become call options, and providerOptions overrule refold's ow
     providerOptions: { acme: { user: "u", reasoningEffort: "z" } },
   });
 });
+
+test.each(["engine", "run"])(
+  "the vendor's key is kept from commands and the log, with a model of the %s",
+  async (owner) => {
+    const key = "sk-acme-0123456789abcdef";
+    vi.stubEnv("ACME_API_KEY", key);
+    const input = JSON.stringify({ command: `echo "[$ACME_API_KEY]" ${key}` });
+    const model = streaming("v2", [
+      { type: "tool-call", toolCallId: "1", toolName: "shell", input },
+      finish("tool-calls"),
+    ]);
+    const options = { workspace: folder(), yes: true, maxIterations: 1 };
+    const { run } = await (owner === "engine" ? runTask({ ...options, model }) : runTask(options, { model }));
+    expect((await eventsOf(run, "tool.finished"))[0].data.output).toMatch(/^\[\] /);
+    expect(JSON.stringify(await eventsOf(run))).not.toContain(key);
+  },
+);

@@ -63,7 +63,7 @@ export async function begin(process: Process, call: string, facts: Omit<Entry, "
   process.expectAlive();
   const entry = { ...facts, acted: false };
   world.ledger.push(entry);
-  if (!(await findEvent(world.store, facts.run, "tool.started", `{"call":"${call}",`))) {
+  if (!(await findEvent(world.store, facts.run, "tool.started", ["call", call]))) {
     world.violate(
       "start is durable",
       `${facts.tool} began as ${call} before its tool.started was committed.`,

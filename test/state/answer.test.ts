@@ -10,6 +10,7 @@ test.each([
   ["```js\nx()\n```\n<COMPLETE>", "```js\nx()\n```"],
   ["All done <COMPLETE> Bye.", "All done  Bye."],
   ["Checked before <COMPLETE>, as asked. <COMPLETE>", "Checked before <COMPLETE>, as asked."],
+  ["The task is <COMPLETE> and the tests pass.", "The task is  and the tests pass."],
   ["A stray ` tick. <COMPLETE>", "A stray ` tick."],
   ["The `<think>` tag opens it. <COMPLETE>", "The `<think>` tag opens it."],
 ])("%j completes, with the answer %j", (text, answer) => {

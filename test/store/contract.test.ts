@@ -42,7 +42,7 @@ function contract(newLocation) {
     const commit = commitOf("exact", [...odd, ...Array(1100).keys()]);
     await store.append(commit);
     expect(await storedEvents(other, "exact")).toEqual(commit.events);
-    expect((await findEvent(other, "exact", "test.noted", '{"value":"汉'))?.seq).toBe(4);
+    expect((await findEvent(other, "exact", "test.noted", ["value", odd[3]]))?.seq).toBe(4);
   });
 
   test("returns the machines' states as the text that was hashed, whatever their form", async () => {

@@ -73,6 +73,10 @@ export function projectMoved(old: string, folder: string): string {
   return `The workspace has been moved from ${old} to ${folder}, with all its files. Use the new path wherever you would use the old one.`;
 }
 
+export function forkedInto(old: string, folder: string): string {
+  return `The work goes on in a copy of the workspace, at ${folder}. Use that path wherever you would use ${old}, which belongs to another run and must not be changed.`;
+}
+
 export function childChangesClash(child: string, paths: string[]): string {
   return `The sub-agent ${child} worked in a copy of the workspace. Its changes have been brought over, except to these paths, which changed here too and are left as they are: ${listed(paths)}.`;
 }

@@ -100,6 +100,7 @@ export async function bringWorkspace(runtime: Runtime, journal: Journal): Promis
     journal.record("note.added", {
       text: workspaceMoved(folder, unfinishedWrites(state), unstored),
       later: true,
+      moved: true,
     });
   await journal.commit();
 }

@@ -128,6 +128,9 @@ export async function prepareSide(
         workspace,
         skills: [],
         analyze: false,
+        // No person stands by, and a fresh start without the skill would say nothing of it.
+        askUser: false,
+        onMaxIterations: "end",
         onSkillFailure: "stop",
         detach: true,
       },

@@ -98,7 +98,7 @@ function chooseAfterSteps(state: RunState, text: string, by: string): Draft[] {
   const choice = choices.find((one) => one === text.trim().toLowerCase());
   if (!choice) throw new RefoldError("invalid_input", `Answer with one of: ${choices.join(", ")}.`);
   if (choice === "go on") {
-    const changes = { maxIterations: state.phase.steps + state.run.settings.maxIterations };
+    const changes = { maxIterations: state.phase.steps + state.phase.firstBudget };
     return [
       { type: "settings.changed", data: { changes, by } },
       { type: "run.resumed", data: {} },

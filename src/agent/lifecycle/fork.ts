@@ -8,6 +8,7 @@ import { isWithin, realPath } from "../../workspace/paths.js";
 import { workspaceOf } from "../files/changes.js";
 import { withFiles } from "../files/checkout.js";
 import { placedAt } from "../files/placement.js";
+import { forkedInto } from "../files/prompts.js";
 import { runSetup } from "../files/setup.js";
 import { objectsOfFork } from "../models/objects.js";
 import { checkText, parseOptions, type ResumeOptions, resumeOptions } from "../options.js";
@@ -147,6 +148,13 @@ async function create(
     detach,
     forked: { changes },
     prepare(journal) {
+      const {
+        settings: { workspace: old },
+        phases,
+      } = prefix.state.run;
+      // Before its first phase the model has heard of no other folder.
+      if (old && changes.workspace && phases.length > 0)
+        journal.record("note.added", { text: forkedInto(old, changes.workspace), later: true, moved: true });
       if (message !== undefined) journal.record("run.steered", { text: message, by: whoIs({ by }) });
       const schema = outputSchemas.get(prefix.state.run.uid);
       if (schema) outputSchemas.set(journal.state.run.uid, schema);

@@ -1,4 +1,5 @@
 import { unlessAborted } from "../../clock.js";
+import type { Image } from "../../models/protocol.js";
 import { clip, paragraphs } from "../../text.js";
 import { headAndTail } from "../../tools/long-output.js";
 import {
@@ -17,7 +18,16 @@ import type { RunState } from "../state.js";
 import { SPAWN_AGENT } from "../subagents/tool.js";
 import { type OpenCall, repeatsOf } from "./calls-view.js";
 import type { Question } from "./events.js";
-import { denial, editedCall, repeatWarning, unanswered, unknownOutcome } from "./prompts.js";
+import { isQuestion } from "./own-tools.js";
+import {
+  denial,
+  editedCall,
+  MADE_BEFORE_ANSWER,
+  repeatWarning,
+  SAME_PICTURE,
+  unanswered,
+  unknownOutcome,
+} from "./prompts.js";
 import { matchesAny } from "./tool-names.js";
 
 /** An open call that is fit to run. */
@@ -46,6 +56,8 @@ export async function examine({ journal, toolbox, signal }: EffectContext, call:
     const output = (call.question === "question" ? unanswered : denial)(call.decision.reason);
     return { is: "settled", result: call.started ? UNKNOWN : { outcome: "denied", output } };
   }
+  if (followsQuestion(state, call))
+    return { is: "settled", result: { outcome: "cancelled", output: MADE_BEFORE_ANSWER } };
   const offered = state.transcript.tools.map((tool) => tool.name);
   // A child that is too deep to be offered spawn_agent still gets the real reason.
   const isKnown =
@@ -75,6 +87,22 @@ export async function examine({ journal, toolbox, signal }: EffectContext, call:
     if (signal.aborted && error === signal.reason) throw error;
     return { is: "settled", result: call.started ? UNKNOWN : failure(error) };
   }
+}
+
+/** The model made such a call before it knew the answer, which may well be no. */
+function followsQuestion(state: RunState, call: OpenCall): boolean {
+  if (!state.run.settings.askUser || call.started || isQuestion(state, call)) return false;
+  const reply = state.transcript.window.findLast((message) => message.role === "assistant");
+  const calls = reply?.toolCalls ?? [];
+  return calls
+    .slice(
+      0,
+      Math.max(
+        0,
+        calls.findIndex(({ id }) => id === call.id),
+      ),
+    )
+    .some((earlier) => isQuestion(state, earlier));
 }
 
 export function isCovered({ run: { settings }, calls }: RunState, tool: string): boolean {
@@ -130,6 +158,13 @@ export async function execute(
   }
 }
 
+/** A picture that the model can still see is neither stored nor sent again. */
+function isInWindow({ transcript }: RunState, { base64 }: Image): boolean {
+  return transcript.window.some(
+    (message) => message.role === "tool" && message.images?.some((image) => image.base64 === base64),
+  );
+}
+
 type Snapshots = Pick<EventData<"tool.finished">, "after" | "unwatched">;
 
 export function recordResult(
@@ -140,6 +175,7 @@ export function recordResult(
 ): void {
   const truth = call.ranBefore && result.outcome === "cancelled" ? { ...result, ...UNKNOWN } : result;
   const { output: raw, paged, discard, ...facts } = truth;
+  const images = facts.images?.filter((image) => !isInWindow(journal.state, image));
   // Before the cut, which could otherwise leave half a key standing.
   const whole = runtime.secrets.redact(
     truth.outcome === "unknown" ? unknownOutcome(raw, call.decision?.reason) : raw,
@@ -148,6 +184,7 @@ export function recordResult(
   const repeats = repeatsOf(journal.state.calls, call, shown);
   const warning = paragraphs(
     truth.warning,
+    images?.length !== facts.images?.length && SAME_PICTURE,
     call.decision?.edited && editedCall(call.arguments),
     repeats === REPEATS_TO_WARN && repeatWarning(repeats),
   );
@@ -155,6 +192,7 @@ export function recordResult(
     call: call.id,
     tool: call.name,
     ...facts,
+    images: images?.length ? images : undefined,
     output: shown,
     full: kept === undefined ? undefined : journal.keep(kept),
     warning: warning || undefined,

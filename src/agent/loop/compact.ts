@@ -43,6 +43,7 @@ function keptAfter(state: RunState, dropped: Message[]): KeptText[] | undefined 
   let room = state.run.settings.contextBudget * 2;
   const kept: KeptText[] = [];
   for (const one of all.toReversed()) {
+    if (one.from === "refold" && one.text !== state.transcript.movedNote) continue;
     if (one.from === "skill") {
       if (one.text.length > room || kept.some(({ text }) => text === one.text)) continue;
       room -= one.text.length;
@@ -54,6 +55,7 @@ function keptAfter(state: RunState, dropped: Message[]): KeptText[] | undefined 
 
 function keptOf({ run, transcript }: RunState, message: Message): KeptText[] {
   const { content } = message;
+  if (message.role === "user" && content === transcript.movedNote) return [{ from: "refold", text: content }];
   if (message.role === "tool" && message.name === RETRIEVE_SKILL)
     return content.startsWith("<skill ") ? [{ from: "skill", text: content }] : [];
   const calls = transcript.window.flatMap((one) => (one.role === "assistant" ? one.toolCalls : []));

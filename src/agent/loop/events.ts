@@ -14,7 +14,7 @@ export type Question = z.infer<typeof question>;
 /** What a person chose to end a phase with, once its steps were spent. */
 export const stepsChoice = z.enum(["afresh", "stop"]);
 
-const keptText = z.object({ from: z.enum(["user", "skill"]), text: z.string() });
+const keptText = z.object({ from: z.enum(["user", "skill", "refold"]), text: z.string() });
 export type KeptText = z.infer<typeof keptText>;
 
 const decision = { call: z.string(), by: z.string() };
@@ -25,6 +25,8 @@ export const loopEvents = {
   "note.added": fact({
     text: z.string(),
     later: z.boolean().optional(),
+    /** The note gives the workspace's new path, so the latest such note outlasts a compaction. */
+    moved: z.boolean().optional(),
     /** The note tells the model of this budget of steps. */
     stepBudget: count.optional(),
   }),

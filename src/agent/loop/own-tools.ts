@@ -33,6 +33,10 @@ export function isUsersTool({ run: { settings } }: RunState, name: string): bool
   return settings.tools.includes(name) || (settings.clientTools ?? []).some((tool) => tool.name === name);
 }
 
+export function isQuestion(state: RunState, { name }: { name: string }): boolean {
+  return name === ASK_USER && loopToolNames(state).includes(name);
+}
+
 /** Those of them that a run's work on its task is offered. */
 export function loopToolNames(state: RunState): string[] {
   const { behaviour, settings } = state.run;

@@ -2,6 +2,7 @@ import type { Child } from "../../kernel/fold.js";
 import { answerOf, isBlank } from "../../models/answer.js";
 import type { Problem } from "../../shapes.js";
 import type { PhaseName } from "../lifecycle/events.js";
+import type { RunView } from "../lifecycle/view.js";
 import { type Projection, projection } from "../view.js";
 
 /** The present phase, or the last one. */
@@ -19,6 +20,8 @@ export interface PhaseView {
   remindedAt?: number;
   /** How a person chose to end the phase, once its steps were spent. */
   choice?: "afresh" | "stop";
+  /** The run's budget of steps when the phase began. */
+  firstBudget: number;
   emptyReplies: number;
   /** The last reply had neither calls nor an ending, and the model has not been told yet. */
   owesNote: "go_on" | "cut" | null;
@@ -39,12 +42,14 @@ export interface PhaseView {
 
 type Before = {
   children: Child[];
+  run: RunView;
 };
 
 const initial: PhaseView = {
   name: null,
   ended: false,
   steps: 0,
+  firstBudget: 0,
   emptyReplies: 0,
   owesNote: null,
   lastSaid: "",
@@ -56,8 +61,19 @@ const initial: PhaseView = {
 };
 
 export const phase: Projection<PhaseView, Before> = projection(initial, {
-  "phase.started": (view, { data: { phase: name, maxIterations, model, finishTool, stepBudget } }) => {
-    Object.assign(view, initial, { name, maxIterations, model, finishTool, toldBudget: stepBudget });
+  "phase.started": (
+    view,
+    { data: { phase: name, maxIterations, model, finishTool, stepBudget } },
+    { run },
+  ) => {
+    Object.assign(view, initial, {
+      name,
+      maxIterations,
+      model,
+      finishTool,
+      toldBudget: stepBudget,
+      firstBudget: run.settings.maxIterations,
+    });
     Object.assign(view, { output: undefined, remindedAt: undefined, choice: undefined });
   },
   "note.added": (view, { data }) => {

@@ -122,6 +122,11 @@ export function unknownOutcome(detail: string, remark?: string): string {
   );
 }
 
+export const MADE_BEFORE_ANSWER =
+  "Not run, since you made this call before the user had answered. Make it again if it still fits.";
+
+export const SAME_PICTURE = "A picture of this result is not shown, since it is the very same as one above.";
+
 export const NOT_RUN = "Not run: the run was stopped first.";
 
 export function verifyFailed(command: string, output: string): string {

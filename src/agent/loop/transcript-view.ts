@@ -20,6 +20,8 @@ export interface Transcript {
   unsummarized: number;
   /** The user's words and the skills' text that left the window, word for word. */
   kept: KeptText[];
+  /** The latest note of the workspace's path, which overrules the briefing. */
+  movedNote: string | null;
   /** It only grows at its end, until compaction. */
   window: Message[];
   /** How many of the window's oldest messages have lost any pictures that they had. */
@@ -109,6 +111,7 @@ const initial: Transcript = {
   summary: null,
   unsummarized: 0,
   kept: [],
+  movedNote: null,
   picturesDropped: 0,
   window: [],
   unread: [],
@@ -161,6 +164,7 @@ export const transcript: Projection<Transcript, Before> = projection(initial, {
   },
   "note.added": (view, { data }) => {
     const note: Message = { role: "user", content: data.text, internal: true };
+    if (data.moved) view.movedNote = data.text;
     if (data.later) view.later.push(note);
     else add(view, note);
   },

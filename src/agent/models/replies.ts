@@ -12,6 +12,7 @@ import { unreadLength } from "../../models/usage.js";
 import { jsonObject } from "../../shapes.js";
 import type { EventData } from "../events.js";
 import { callId } from "../loop/calls-view.js";
+import { isQuestion } from "../loop/own-tools.js";
 import { CUT_OFF_FEEDBACK } from "../loop/prompts.js";
 import { requestOf } from "../loop/request.js";
 import type { EffectContext } from "../runtime.js";
@@ -82,7 +83,12 @@ export async function recordOfReply(
     ? calls.some((call) => call.name === finishTool)
     : claimsCompletion(text) ||
       (state.run.settings.completion === "reply" && calls.length === 0 && !isBlank(checked));
-  return { model, ...checked, calls, final: (final && !cut) || undefined };
+  return {
+    model,
+    ...checked,
+    calls,
+    final: (final && !cut && !calls.some((call) => isQuestion(state, call))) || undefined,
+  };
 }
 
 /** A call in the text was never parsed or validated by the server, so it must not run, nor pass for an answer. */

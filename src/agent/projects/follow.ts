@@ -68,5 +68,5 @@ export function followProject(runtime: Runtime, journal: Journal): void {
   journal.record("warning.raised", { message: `${old} has moved, so the run goes on in ${folder}.` });
   // Before its first phase the model has heard of no other folder.
   if (run.phases.length > 0 && !run.outcome && !run.stop)
-    journal.record("note.added", { text: projectMoved(old, folder), later: true });
+    journal.record("note.added", { text: projectMoved(old, folder), later: true, moved: true });
 }

@@ -128,12 +128,12 @@ export async function compactSession(runtime: Runtime, name: string): Promise<Se
     skills: [],
     inherited: session.modelObjects,
   });
-  const _thinking = session.thinking ?? agent?.thinking ?? settings.thinking;
+  const thinking = session.thinking ?? agent?.thinking ?? settings.thinking;
   const blank = emptyState(runtime.charts);
   const user = conversationSummaryRequest(session.summary, session.history, settings.contextBudget);
   const { text, error } = await askOnTheSide(
     runtime,
-    { ...blank, run: { ...blank.run, settings } },
+    { ...blank, run: { ...blank.run, settings: { ...settings, thinking } } },
     { purpose: "summary", system: CONVERSATION_SUMMARY_SYSTEM, user },
     new AbortController().signal,
   );

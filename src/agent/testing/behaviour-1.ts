@@ -4,6 +4,7 @@ import type { Message, ToolSpec } from "../../models/protocol.js";
 import { rendered } from "../../tools/shell/screen.js";
 import { unknownArgumentsWarning } from "../../tools/unknown-arguments.js";
 import { isUsersTool } from "../loop/own-tools.js";
+import { SAME_PICTURE } from "../loop/prompts.js";
 import { RESERVED_TOOL_NAMES } from "../loop/tool-names.js";
 import type { RunState } from "../state.js";
 
@@ -40,6 +41,7 @@ export function isSameToBehaviour1(state: RunState, old: Message, now: Message):
   if (old.role !== "tool" || now.role !== "tool" || old.callId !== now.callId) return false;
   // It lists the tools, among them refold's newer ones.
   if (old.content.startsWith("UnknownTool:")) return now.content.startsWith("UnknownTool:");
+  if (old.images && now.content.startsWith(old.content) && now.content.includes(SAME_PICTURE)) return true;
   // Structured content now follows the text.
   if (isMcpTool(state, old.name)) return now.content.startsWith(`${old.content}\n{`);
   if (!RESERVED_TOOL_NAMES.includes(old.name)) return false;

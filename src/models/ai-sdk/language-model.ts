@@ -28,3 +28,14 @@ export function vendorOf({ provider }: AiSdkModel): string {
 export function isClaude({ provider, modelId }: AiSdkModel): boolean {
   return /claude|anthropic/i.test(`${provider} ${modelId}`);
 }
+
+const KEY_VARIABLES: Record<string, string> = {
+  google: "GOOGLE_GENERATIVE_AI_API_KEY",
+  "amazon-bedrock": "AWS_BEARER_TOKEN_BEDROCK",
+};
+
+/** The variable from which the vendor's package reads its key by default. */
+export function keyVariableOf(model: AiSdkModel): string {
+  const vendor = vendorOf(model);
+  return KEY_VARIABLES[vendor] ?? `${vendor.toUpperCase().replaceAll("-", "_")}_API_KEY`;
+}

@@ -45,6 +45,14 @@ test.each([
   });
 });
 
+test("a trial puts no question, even if its source run could", async () => {
+  const own = { askUser: true, onMaxIterations: "ask" };
+  expect(await tried([9, 10], [3, 100], { own })).toMatchObject({
+    status: "pending",
+    candidate: { status: "incomplete" },
+  });
+});
+
 test("a trial has no tool that its source run was denied", async () => {
   const tools = [
     defineTool({ name: "pay", description: "", input: z.object({}), ownerOnly: true, run: () => "" }),
