@@ -1,5 +1,7 @@
 /** Others reach a driven run through its inbox. An item is answered in the same commit as its events. */
+
 import { randomUUID } from "node:crypto";
+import pLimit from "p-limit";
 import { RefoldError } from "../errors.js";
 import { answer, discard, posting, type Rejection, unanswered } from "../store/inbox.js";
 import type { Store } from "../store/store.js";
@@ -62,7 +64,7 @@ export function takeItem(store: Store, journal: Journal, item: Item): void {
 
 /** A driver's end of the inbox. */
 export class Mailbox {
-  #reading: Promise<void> = Promise.resolve();
+  readonly #inTurn = pLimit(1);
   #stopWatching = (): void => {};
   #isClosed = false;
 
@@ -88,18 +90,17 @@ export class Mailbox {
 
   /** One reading at a time, so that no item is taken twice. */
   read(): Promise<void> {
-    this.#reading = this.#reading.then(async () => {
+    return this.#inTurn(async () => {
       const items = this.#isClosed ? [] : await unanswered(this.store, this.journal.stream);
       if (this.#isClosed || items.length === 0) return;
       for (const item of items) this.intervene(() => takeItem(this.store, this.journal, item));
       await this.journal.commit();
     });
-    return this.#reading;
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#stopWatching();
-    await this.#reading.catch(() => {});
+    await this.#inTurn(() => {});
   }
 }

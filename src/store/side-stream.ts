@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { codeOf } from "../errors.js";
 import { chainHash, type StoredEvent } from "./chain.js";
 import { readCheckpoint, saveCheckpoint } from "./checkpoints.js";
@@ -24,7 +25,7 @@ export class SideStream<View, Event extends SideEvent> {
   #view: View;
   #head = { seq: 0, hash: "" };
   #checkpointSeq = 0;
-  #changing: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = pLimit(1);
 
   constructor(
     private readonly store: Store,
@@ -50,9 +51,7 @@ export class SideStream<View, Event extends SideEvent> {
   /** Appends what `decide` makes of the latest view, and returns the view after that. */
   change(at: number, decide: (view: View) => Event[]): Promise<View> {
     // One at a time, or a hundred runs of one process would each lose a hundred races.
-    const changed = this.#changing.then(() => this.#change(at, decide));
-    this.#changing = changed.catch(() => {});
-    return changed;
+    return this.#inTurn(() => this.#change(at, decide));
   }
 
   async #loadCheckpoint(): Promise<void> {
@@ -90,6 +89,11 @@ export class SideStream<View, Event extends SideEvent> {
         return await this.read();
       } catch (error) {
         if (codeOf(error) !== "conflict") throw error;
+        await this.read();
+        if (this.#head.hash !== after) continue;
+        if (after === "") throw error;
+        // No one else wrote, so the store has lost what was folded here, as after a restore.
+        [this.#view, this.#head, this.#checkpointSeq] = [this.spec.initial, { seq: 0, hash: "" }, 0];
       }
     }
   }

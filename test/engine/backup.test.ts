@@ -117,7 +117,7 @@ test("a backup joins a store that has learnt other things, and overrules none of
   const [theirs] = (await fix(old, "a", "Do a as the backup says.")).evolvedSkills;
   await fix(old, "b", "Do b as the backup says.");
   const file = await moveOut(old.engine.runtime.store);
-  const used = await school(skills);
+  const used = await school(skills, {}, { store: new Store(old.engine.runtime.store.backend) });
   const { store } = used.engine.runtime;
   await fix(used, "a", "Do a as the store says.");
 
@@ -143,7 +143,7 @@ test("a backup's rollback counts, and where the store has changed that skill too
   await importFile(old.engine.runtime.store, shared);
   for (const name of ["a", "b"]) await rollBack(old.engine.runtime, await old.library(), { name }, "ann");
   const file = await moveOut(old.engine.runtime.store);
-  const used = await school(skills);
+  const used = await school(skills, {}, { store: new Store(old.engine.runtime.store.backend) });
   const { runtime } = used.engine;
   await importFile(runtime.store, shared);
   await promote(runtime, await used.library(), { name: "a" }, "bob");

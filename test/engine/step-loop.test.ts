@@ -37,7 +37,7 @@ test("a reply with the token ends the run, with no further call", async () => {
       "model.requested toolsOnly/thinking/attempting",
       "model.replied toolsOnly/completed/replied",
       "phase.ended finalizing",
-      "run.finalized finalizing",
+      "run.finalized ending",
       "run.ended done",
     ],
   );

@@ -174,8 +174,8 @@ describeWithPostgres("workers", (postgres) => {
     client.runtime.store.backend.fleet.enqueue = () => Promise.reject(new Error("killed"));
     const run = await client.start({ task: "Go.", detach: true });
     let aheadMs = 0;
-    const worker = await machine(url, {}, { clock: { ...systemClock, now: () => Date.now() + aheadMs } });
-    await worker.work();
+    const clock = { ...systemClock, now: () => Date.now() + aheadMs };
+    const worker = await (await machine(url, {}, { clock })).work();
     expect((await run.result()).waitingFor).toMatchObject([{ kind: "provider" }]);
     expect(worker.logs[0]).toMatchObject({ message: "runs swept up", runs: [run.id] });
     aheadMs = 3_601_000;

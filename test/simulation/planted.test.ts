@@ -92,11 +92,10 @@ describe("a planted bug", () => {
       Kernel.prototype,
       "register",
       (real) =>
-        function (...input) {
-          const [kind] = input;
-          const admit = (state) =>
-            kind.hooks.admit({ ...state, ties: { ...state.ties, lane: state.run.id } });
-          return real.call(this, { ...kind, hooks: { ...kind.hooks, admit } });
+        function (kind) {
+          const { admit } = kind.hooks;
+          kind.hooks.admit = (state) => admit({ ...state, ties: { ...state.ties, lane: state.run.id } });
+          return real.call(this, kind);
         },
     );
     await expect(playSeed(stage, "full-lane:calm")).rejects.toThrow(/^lane cap/);

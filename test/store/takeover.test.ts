@@ -2,6 +2,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { decode } from "../../src/agent/events.js";
 import { defineTool, openEngine } from "../../src/index.js";
 import { openStore } from "../../src/store/store.js";
 import { call, done, eventsOf, steps } from "../support/engine.js";
@@ -57,7 +58,7 @@ test("a guest that only subscribes hears all that happened while it had no owner
   onTestFinished(() => listener.backend.close());
   await listener.query({ text: "SELECT 1" });
   const heard = [];
-  listener.subscribe((event) => heard.push(event));
+  listener.subscribe((event) => heard.push(decode(event)));
   await (await first.start({ id: "before", task: "Say so." })).result();
   await until(() => heard.at(-1)?.type === "run.ended");
   await first.close();

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import type { Attempt } from "../../harnesses/harness.js";
 import { Watch } from "../../kernel/notices.js";
 import { isTooDeep } from "../../nesting.js";
@@ -39,12 +40,8 @@ export function permissionsFor(
     return decision?.granted === true && !decision.edited && !over.aborted;
   }
 
-  let last: Promise<unknown> = Promise.resolve();
-  return (request) => {
-    const answer = last.then(() => ask(request));
-    last = answer.catch(() => {});
-    return answer;
-  };
+  const inTurn = pLimit(1);
+  return (request) => inTurn(ask, request);
 }
 
 export function openCall({ state }: Journal, id: string): OpenCall | undefined {

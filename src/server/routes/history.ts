@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { z } from "zod";
 import { definitionsOf, expectRun, loadRun, outputOf, sentRequest } from "../../engine/index.js";
 import { RefoldError } from "../../errors.js";
@@ -8,7 +9,7 @@ import { atEvent, nothing } from "../schemas.js";
  * Late in a long run a request takes seconds to rebuild.
  * They take turns, so that those which a scrubber has left behind can be skipped.
  */
-let folding: Promise<unknown> = Promise.resolve();
+const inTurn = pLimit(1);
 
 export const historyRoutes: Route[] = [
   route({
@@ -20,9 +21,7 @@ export const historyRoutes: Route[] = [
     output: z.object({ request: z.unknown() }),
     async handle({ runtime, id, input, request: { signal } }) {
       await expectRun(runtime.store, id);
-      const turn = folding.then(() => (signal.aborted ? null : sentRequest(runtime, id, input.at)));
-      folding = turn.catch(() => {});
-      return { request: await turn };
+      return { request: await inTurn(() => (signal.aborted ? null : sentRequest(runtime, id, input.at))) };
     },
   }),
   route({

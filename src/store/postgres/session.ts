@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import type pg from "pg";
 import { type Backend, type Row, type Statement, sql } from "../backend.js";
 import { QuietClient, runBatch } from "./batch.js";
@@ -18,7 +19,7 @@ export interface SessionHooks {
  */
 export class Session {
   #client: pg.Client | undefined;
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = pLimit(1);
   #timer: NodeJS.Timeout | undefined;
   #silentPings = 0;
 
@@ -51,15 +52,9 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    await this.#last;
+    await this.#inTurn(() => {});
     clearInterval(this.#timer);
     await this.#client?.end();
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#last.then(work);
-    this.#last = done.catch(() => {});
-    return done;
   }
 
   async #connect(): Promise<void> {

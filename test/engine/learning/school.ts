@@ -5,10 +5,10 @@ import { testEngine } from "../../support/engine.js";
 import { byPurpose, obey, pick, report, skillRoot } from "../../support/skills.js";
 
 /** An engine that learns, over one folder of skills. Each `run` has its own replies, and must replay. */
-export async function school(skills = [["a", "About a.", "Work well."]], options = {}) {
+export async function school(skills = [["a", "About a.", "Work well."]], options = {}, internals = {}) {
   const root = skillRoot(...skills);
   const settings = { skills: [root], analyze: true, evolution: "auto", maxIterations: 1, ...options };
-  const engine = await testEngine(settings);
+  const engine = await testEngine(settings, internals);
   let runs = 0;
   const modelFor = (replies) =>
     byPurpose({ select: pick("a"), step: obey, analysis: report(), ...replies }, { name: `model-${++runs}` });

@@ -99,6 +99,11 @@ export const OUTSIDERS: Record<string, Fixed> = {
     permissions: 1,
     intrusions: [{ act: "resume", direct: true, at: "in live question" }],
   },
+  "harness-steered": {
+    ends: "success",
+    attempts: [],
+    intrusions: [{ act: "steer", at: "after side effect" }],
+  },
   "harness-output": { ends: "failed", attempts: [], options: { outputSchema: { type: "array" } } },
   "harness-broken": { ends: "failed", attempts: ["broken"] },
   "harness-budget": {
