@@ -3,8 +3,23 @@ import { defineConfig } from "vitest/config";
 /** These replace a module, so they need a process of their own. */
 const MOCKING = ["test/formats/changed-chart.test.ts"];
 
+/** `npm run test:system`: suites that mostly wait for processes, a browser or a storm of cases. */
+const SYSTEM = [
+  "test/{e2e,fleet}/*.test.ts",
+  "test/**/*.property.test.ts",
+  "test/acp/server.test.ts",
+  "test/cli/terminal.test.ts",
+  "test/engine/{followers,learning/trial-git}.test.ts",
+  "test/inspector/page.test.ts",
+  "test/server/{crash-loop,serve}.test.ts",
+  "test/simulation/simulation.test.ts",
+  "test/store/{damage,disk,moved,postgres,processes,reading,replaced,takeover}.test.ts",
+  "test/tools/sandbox.test.ts",
+];
+
 export default defineConfig({
   test: {
+    globalSetup: ["test/support/shared-postgres.ts"],
     setupFiles: ["test/support/setup.ts"],
     // Each worker starts processes of its own. On 2 cores, a third fills the time that the others wait.
     maxWorkers: 3,
@@ -20,11 +35,12 @@ export default defineConfig({
         test: {
           name: "shared",
           include: ["test/**/*.test.ts"],
-          exclude: [...MOCKING, "**/node_modules"],
+          exclude: [...MOCKING, ...SYSTEM, "**/node_modules"],
           isolate: false,
         },
       },
       { extends: true, test: { name: "alone", include: MOCKING } },
+      { extends: true, test: { name: "system", include: SYSTEM, isolate: false } },
     ],
   },
 });

@@ -18,7 +18,7 @@ export interface ListOptions {
   after?: string;
 }
 
-/** A row that the first release wrote for a run at work leaves out the run's later steps. */
+/** The row of a run at work is not written for each step, so readers count the later ones. */
 export async function unlistedSteps(store: Store, { id, status }: RunSummary): Promise<number> {
   return status === "running" ? countUnlisted(store, id, ["model.replied", "attempt.requested"]) : 0;
 }

@@ -4,6 +4,7 @@ import { EMPTY_STATE } from "../kernel/fold.js";
 import type { Loaded } from "../kernel/load.js";
 import { firstEvent, load } from "../kernel/load.js";
 import { expectSame } from "../kernel/replay.js";
+import { isSameJson } from "../nesting.js";
 import type { Store } from "../store/store.js";
 import type { Charts } from "./charts/charts.js";
 import { loadCharts } from "./charts/charts.js";
@@ -99,6 +100,13 @@ export const agentReducer: Reducer<RunState, Draft> = {
   },
 
   summary: summaryOf,
+  // Writing the row for each step would make a step slower by a fifth.
+  readsAs: (listed, summary) => {
+    const [was, is] = [listed, summary].map((row) =>
+      summary.status === "running" ? { ...row, steps: 0 } : row,
+    );
+    return isSameJson(was, is);
+  },
   searchText: ({ run }) => run.task,
   checkpoint: { freeze, thaw },
 };

@@ -85,6 +85,8 @@ export interface Reducer<State extends KernelState = KernelState, Event extends 
   pending(state: State): Effect[];
   /** The run's line in a list. */
   summary(state: State): ListedRun;
+  /** Whether readers can make `summary` of the stored line `listed`, so that no write is needed. The default: the two are equal. */
+  readsAs?(listed: ListedRun, summary: ListedRun): boolean;
   /** Text by which a search finds the run, besides its id. */
   searchText?(state: State): string;
   /** Whether the event shows that the run got anywhere. The default is any event of the kind's own. */

@@ -163,13 +163,16 @@ export class Journal<State extends KernelState = KernelState, Event extends Draf
 
   #attachProjections(checkpointEvery: number): void {
     const state = this.#state;
+    const isCheckpointDue = state.seq - this.#checkpointSeq >= checkpointEvery;
     if (this.#staged.length > 0) {
+      const readsAs = this.kind.readsAs ?? isSameJson;
       const summary = this.kind.summary(state);
       if (!this.#listed) this.attach(putRun(summary, state.seq, this.kind.searchText?.(state) ?? ""));
-      else if (!isSameJson(this.#listed, summary)) this.attach(updateRun(summary, state.seq));
+      // With each checkpoint too, so that readers have few events to make up for.
+      else if (isCheckpointDue || !readsAs(this.#listed, summary)) this.attach(updateRun(summary, state.seq));
       this.#listed = summary;
     }
-    if (state.seq - this.#checkpointSeq >= checkpointEvery) {
+    if (isCheckpointDue) {
       this.attach(
         saveCheckpoint(this.stream, { seq: state.seq, hash: this.#hash, json: freeze(this.kind, state) }),
       );

@@ -3,7 +3,8 @@
  *              A run's stream is named by its id. Streams that outlive runs start with `$`.
  * content      bytes that events name by SHA-256: machine definitions, long outputs, snapshots.
  * inbox        what others ask of a run, until its driver answers.
- * runs         a projection, for lists. It is written in the same commit as the events that change it.
+ * runs         a projection, for lists. It is written in the same commit as the events, unless only
+ *              the count of steps has changed: readers add the steps after its seq.
  * checkpoints  a cache of each run's fold.
  *
  * A released migration never changes. Add one.

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { BIN, project } from "../support/cli.js";
+import { BIN, projectInProcess } from "../support/cli.js";
 import { call, done } from "../support/engine.js";
 import { writeFiles } from "../support/files.js";
 import { SKILL, sh, treeOf } from "../support/workspace.js";
@@ -12,7 +12,7 @@ test("a cleanup prints a command that gives back all that phase 1 had made, and 
   const work =
     "echo new > notes; rm gone; mkdir -p out/deep; echo 1 > out/deep/a; echo 2 > .env; git init -q lib";
   let left = null;
-  const { root, workspace, env, refold, host } = await project({
+  const { root, workspace, env, refold, host } = await projectInProcess({
     files: { ".gitignore": ".env\nout\n", notes: "old", gone: "" },
     script: ({ purpose, step, body }) => {
       if (purpose === "select") return call("select_skills", { skills: ["tidy"], plan: "" });

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { BIN, project } from "../support/cli.js";
+import { BIN, projectInProcess } from "../support/cli.js";
 import { call, done, toolResults } from "../support/engine.js";
 import { until } from "../support/files.js";
 import { byStep } from "../support/model-server.js";
@@ -10,7 +10,7 @@ import { byStep } from "../support/model-server.js";
 const QUIET = "--no-analyze";
 
 test("bad input gets one clear message, exits 2, and changes nothing", async () => {
-  const { start, store, server } = await project({
+  const { start, store, server } = await projectInProcess({
     files: {
       "typo.json": '{"max_iterations": 3}',
       "broken.json": '{\n"model": "m"\n"yes": true}',
@@ -55,7 +55,7 @@ test("bad input gets one clear message, exits 2, and changes nothing", async () 
 });
 
 test("without a terminal the run waits, and the command that it prints goes on", async () => {
-  const { refold, host, workspace } = await project({
+  const { refold, host, workspace } = await projectInProcess({
     script: byStep(
       call("shell", { command: "echo a > made" }),
       call("shell", { command: "rm made" }),
@@ -81,7 +81,7 @@ test("without a terminal the run waits, and the command that it prints goes on",
 
 test("Ctrl-C stops the running command, exits 130, and leaves the run resumable", async () => {
   const command = "trap 'touch stopped; exit' TERM; echo so far; touch begun; sleep 60 & wait";
-  const { start, refold, host, workspace, server } = await project({
+  const { start, refold, host, workspace, server } = await projectInProcess({
     script: byStep(call("shell", { command }), done()),
   });
   await host();
@@ -103,7 +103,7 @@ test("the config names tools and rules; flags beat the environment, which beats 
   const tools = `import { defineTool } from "${refoldUrl}"; import { z } from "${zodUrl}";
     setInterval(() => {}, 1000);
     export default [defineTool({ name: "greet", description: "", input: z.object({}), run: () => "hello" })];`;
-  const { start, host, server } = await project({
+  const { start, host, server } = await projectInProcess({
     files: {
       "lib/tools.mjs": tools,
       "refold.config.json": `\uFEFF${JSON.stringify({ model: "from-file", tools: "./lib/tools.mjs", allow: ["echo"], analyze: false })}\r\n`,
@@ -129,7 +129,7 @@ test("the config names tools and rules; flags beat the environment, which beats 
 });
 
 test("exit codes follow the status, and commands that only read exit 0", async () => {
-  const { refold, host, store } = await project({ script: byStep({ text: "Thinking." }) });
+  const { refold, host, store } = await projectInProcess({ script: byStep({ text: "Thinking." }) });
   await host();
   expect((await refold("run", "x", "--id", "short", "--max-iterations", "1", QUIET)).code).toBe(3);
   expect((await refold("run", "x", "--id", "poor", "--token-budget", "1", QUIET)).code).toBe(4);
@@ -150,7 +150,7 @@ test("exit codes follow the status, and commands that only read exit 0", async (
 test("a run that ran out of time goes on with the command that it prints, and its steps are shown", async () => {
   let isSlow = true;
   const quick = byStep(call("list_files"), done());
-  const { refold, host } = await project({
+  const { refold, host } = await projectInProcess({
     script: (asked) => (isSlow ? new Promise(() => {}) : quick(asked)),
   });
   await host();
@@ -168,7 +168,7 @@ test("a run that ran out of time goes on with the command that it prints, and it
 
 test("show --request prints exactly what was sent, and text cannot drive the terminal", async () => {
   const evil = "\x1b]0;title\x07\x1b[2J";
-  const { refold, host, server } = await project({
+  const { refold, host, server } = await projectInProcess({
     files: { a: evil },
     script: byStep({ text: evil, ...call("read_file", { path: "a" }) }, done()),
   });
@@ -191,7 +191,9 @@ test("show --request prints exactly what was sent, and text cannot drive the ter
 });
 
 test("an export replays with no store, imports into another, and is refused if cut or edited", async () => {
-  const { refold, host, root } = await project({ script: byStep(call("list_files"), done("Exported.")) });
+  const { refold, host, root } = await projectInProcess({
+    script: byStep(call("list_files"), done("Exported.")),
+  });
   await host();
   const result = (await refold("run", "x", "--id", "past", "--json", QUIET)).json();
   const { stdout: whole } = await refold("export", "past");

@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
-import { BIN, project } from "../support/cli.js";
+import { BIN, projectInProcess } from "../support/cli.js";
 import { call, done } from "../support/engine.js";
 import { lacksTmux, terminal } from "../support/terminal.js";
 
 test.skipIf(lacksTmux)(
   "with a session and no task, a terminal is a chat, which `sessions` then shows and resets",
   async () => {
-    const { refold, host, ...where } = await project({
+    const { refold, host, ...where } = await projectInProcess({
       script: ({ messages }) => ({
         text: `Heard ${messages.filter(({ content }) => content.startsWith("line")).length} lines.`,
       }),
@@ -37,7 +37,7 @@ test("approving a sub-agent's call also says what became of its parent", async (
     messages[1].content.endsWith("Help.")
       ? call("shell", { command: "true" })
       : call("spawn_agent", { task: "Help." });
-  const { refold, host, server, workspace } = await project({
+  const { refold, host, server, workspace } = await projectInProcess({
     script: (asked) => (asked.step === 0 ? first(asked) : done()),
   });
   const engine = await host({ model: "test-model", baseUrl: server.baseUrl, workspace });

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { project } from "../support/cli.js";
+import { projectInProcess } from "../support/cli.js";
 import { call, done } from "../support/engine.js";
 import { writeFiles } from "../support/files.js";
 import { pick, report, skillFile, suggest, write } from "../support/skills.js";
@@ -13,7 +13,7 @@ const VERIFY = "test -f hello.txt";
 /** An agent that does what its skill says, and the right thing without one. `next.fix` is what analysis will write. */
 async function greetings(config = {}) {
   const next = { fix: undefined };
-  const made = await project({
+  const made = await projectInProcess({
     files: {
       [SKILL]: BAD,
       "refold.config.json": JSON.stringify({ analyze: true, maxIterations: 2, ...config }),

@@ -11,7 +11,7 @@ import { defineTool } from "../../src/index.js";
 import { LIMITS } from "../../src/limits.js";
 import { streamNames } from "../../src/store/events.js";
 import { Store } from "../../src/store/store.js";
-import { project } from "../support/cli.js";
+import { projectInProcess } from "../support/cli.js";
 import { call, done, steps, testEngine } from "../support/engine.js";
 import { folder } from "../support/files.js";
 import { byStep } from "../support/model-server.js";
@@ -50,7 +50,7 @@ async function backedUp() {
 }
 
 test("export --all and import move a whole store, and a waiting run goes on in the new one", async () => {
-  const { refold, start, root, host, env } = await project({
+  const { refold, start, root, host, env } = await projectInProcess({
     script: byStep(call("shell", { command: "echo hi" }), done()),
   });
   const options = { model: "test-model", baseUrl: env.OPENAI_BASE_URL, workspace: join(root, "workspace") };

@@ -6,7 +6,7 @@ import { sql } from "../../src/store/backend.js";
 import { sha256 } from "../../src/store/chain.js";
 import { readCheckpoint, saveCheckpoint } from "../../src/store/checkpoints.js";
 import { deflate } from "../../src/store/content.js";
-import { project } from "../support/cli.js";
+import { projectInProcess } from "../support/cli.js";
 import { call, done, eventsOf, runTask, steps, testEngine } from "../support/engine.js";
 import { folder, until, writeFiles } from "../support/files.js";
 
@@ -121,7 +121,7 @@ test("a live run is checked without being disturbed", async () => {
 
 test("the command tests each configured model and key, and none if there is none", async () => {
   const [good, bad] = ["sk-good-0123456789abcdef", "sk-bad-0123456789abcdef"];
-  const { refold, start, server, workspace, host } = await project({
+  const { refold, start, server, workspace, host } = await projectInProcess({
     env: { REFOLD_MODEL: "", GOOD: good, BAD: bad },
     script: ({ headers }) =>
       headers.authorization?.includes(bad)

@@ -1,4 +1,5 @@
 import { execFileSync, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import {
   appendFileSync,
@@ -54,6 +55,26 @@ export async function freePort() {
   return port;
 }
 
+async function query(url, text, values) {
+  const client = new pg.Client(url).on("error", () => {});
+  await client.connect();
+  return client
+    .query(text, values)
+    .then(({ rows }) => rows)
+    .finally(() => client.end());
+}
+
+/** What any process can do with a server that `startPostgres` has started. */
+export function serverAt(port) {
+  const urlOf = (database) => `postgres://team:${encodeURIComponent(PASSWORD)}@127.0.0.1:${port}/${database}`;
+  const newDatabase = async (clauses = "") => {
+    const name = `store_${randomBytes(6).toString("hex")}`;
+    await query(urlOf("postgres"), `CREATE DATABASE ${name} ${clauses}`);
+    return urlOf(name);
+  };
+  return { port, query, urlOf, newDatabase };
+}
+
 /** A throwaway server on a free loopback port. PostgreSQL refuses to run as root, so root runs it as nobody. */
 export async function startPostgres({ fsync = false } = {}) {
   if (!POSTGRES_BIN) throw new Error(NOT_INSTALLED);
@@ -67,17 +88,8 @@ export async function startPostgres({ fsync = false } = {}) {
   execFileSync(join(POSTGRES_BIN, "initdb"), ["-D", data, ...flags], options);
 
   const port = await freePort();
-  const urlOf = (database) => `postgres://team:${encodeURIComponent(PASSWORD)}@127.0.0.1:${port}/${database}`;
-  const query = async (url, text, values) => {
-    const client = new pg.Client(url).on("error", () => {});
-    await client.connect();
-    return client
-      .query(text, values)
-      .then(({ rows }) => rows)
-      .finally(() => client.end());
-  };
+  const { urlOf } = serverAt(port);
   let server = null;
-  let databases = 0;
   const poolers = [];
 
   async function start() {
@@ -153,19 +165,12 @@ export async function startPostgres({ fsync = false } = {}) {
   process.on("exit", leaveNothing);
   await start();
   return {
-    port,
+    ...serverAt(port),
     start,
     crash,
-    query,
-    urlOf,
     useTls,
     becomeStandby,
     startPgBouncer,
-    async newDatabase(clauses = "") {
-      const name = `store${++databases}`;
-      await query(urlOf("postgres"), `CREATE DATABASE ${name} ${clauses}`);
-      return urlOf(name);
-    },
     async stop() {
       await crash();
       process.off("exit", leaveNothing);

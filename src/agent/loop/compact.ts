@@ -38,7 +38,9 @@ export async function compact(work: EffectContext): Promise<void> {
 
 /** A summary may bend an instruction, so the user's words and the skills' text stay as they are. */
 function keptAfter(state: RunState, dropped: Message[]): KeptText[] | undefined {
-  const all = [...state.transcript.kept, ...dropped.flatMap((message) => keptOf(state, message))];
+  const calls = dropped.flatMap((one) => (one.role === "assistant" ? one.toolCalls : []));
+  const questions = new Map(calls.toReversed().map(({ id, arguments: input }) => [id, input.question]));
+  const all = [...state.transcript.kept, ...dropped.flatMap((message) => keptOf(state, message, questions))];
   // The newest skills get up to half the budget, at four characters a token, so that room to work is left.
   let room = state.run.settings.contextBudget * 2;
   const kept: KeptText[] = [];
@@ -53,14 +55,17 @@ function keptAfter(state: RunState, dropped: Message[]): KeptText[] | undefined 
   return kept.length > 0 ? kept : undefined;
 }
 
-function keptOf({ run, transcript }: RunState, message: Message): KeptText[] {
+function keptOf(
+  { run, transcript }: RunState,
+  message: Message,
+  questions: Map<string, unknown>,
+): KeptText[] {
   const { content } = message;
   if (message.role === "user" && content === transcript.movedNote) return [{ from: "refold", text: content }];
   if (message.role === "tool" && message.name === RETRIEVE_SKILL)
     return content.startsWith("<skill ") ? [{ from: "skill", text: content }] : [];
-  const calls = transcript.window.flatMap((one) => (one.role === "assistant" ? one.toolCalls : []));
-  const call = message.role === "tool" && calls.find(({ id }) => id === message.callId);
-  const text = call ? answered(call.arguments.question, content) : content;
+  const question = message.role === "tool" ? questions.get(message.callId) : undefined;
+  const text = question === undefined ? content : answered(question, content);
   // A sub-agent's result has the user's role too, but is not among the run's messages.
   return message.role !== "assistant" && run.messages.includes(text) ? [{ from: "user", text }] : [];
 }
