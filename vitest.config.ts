@@ -5,16 +5,18 @@ const MOCKING = ["test/formats/changed-chart.test.ts"];
 
 /** `npm run test:system`: suites that mostly wait for processes, a browser or a storm of cases. */
 const SYSTEM = [
-  "test/{e2e,fleet}/*.test.ts",
+  "test/{e2e,fleet,mcp}/*.test.ts",
   "test/**/*.property.test.ts",
   "test/acp/server.test.ts",
-  "test/cli/terminal.test.ts",
+  "test/cli/{stately,terminal}.test.ts",
   "test/engine/{followers,learning/trial-git}.test.ts",
+  "test/harnesses/{acp,cli}.test.ts",
   "test/inspector/page.test.ts",
   "test/server/{crash-loop,serve}.test.ts",
   "test/simulation/simulation.test.ts",
   "test/store/{damage,disk,moved,postgres,processes,reading,replaced,takeover}.test.ts",
   "test/tools/sandbox.test.ts",
+  "test/workspace/turns.test.ts",
 ];
 
 export default defineConfig({

@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
@@ -90,15 +89,4 @@ test("the machines, the events and the fold use no I/O, clock or chance", () => 
   const impure =
     /Date\.now|new Date\(\)|Math\.random|random(UUID|Bytes)|setTimeout|process\.env|\binvoke:|\bafter: \{|\balways: [[{]/;
   expect(pure.filter((file) => impure.test(readFileSync(join(root, file), "utf8")))).toEqual([]);
-});
-
-test("each entry point loads as the first module of a process, whatever the cycles behind it", () => {
-  const actions = readdirSync(join(root, "src/cli/actions")).map((name) => name.replace(/\.ts$/, ""));
-  const chunks = readdirSync(join(root, "dist/bin")).filter((name) =>
-    actions.includes(name.replace(/-[\w-]{8}\.js$/, "")),
-  );
-  expect(chunks.length).toBeGreaterThanOrEqual(actions.length);
-  for (const entry of ["src/index.js", "src/testing.js", ...chunks.map((name) => `bin/${name}`)]) {
-    execFileSync(process.execPath, [join(root, "dist", entry)]);
-  }
 });

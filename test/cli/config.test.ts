@@ -5,7 +5,7 @@ import { loadConfig } from "../../src/cli/config.js";
 import { runtimeFolder } from "../../src/private-folder.js";
 import { CONFIG_FILES, pathToWrite } from "../../src/tools/scope.js";
 import { client } from "../server/support.js";
-import { projectInProcess } from "../support/cli.js";
+import { project } from "../support/cli.js";
 import { call, calls, done, runTask, steps, toolResults } from "../support/engine.js";
 import { folder, until, writeFiles } from "../support/files.js";
 
@@ -197,10 +197,7 @@ describe("the binary, in a project with no packages", () => {
   const linesOf = (workspace) => readFileSync(join(workspace, "log"), "utf8").trim().split("\n");
 
   test("runs with the config's model, tools, harness, key and callbacks, and a flag wins", async () => {
-    const { refold, start, host, workspace, server } = await projectInProcess({
-      files,
-      env: { REFOLD_MODEL: "" },
-    });
+    const { refold, start, host, workspace, server } = await project({ files, env: { REFOLD_MODEL: "" } });
     await host();
 
     expect(await refold("run", "Greet.", "--deliver")).toMatchObject({ code: 0, stdout: "Hi, Ann\n" });
@@ -219,7 +216,7 @@ describe("the binary, in a project with no packages", () => {
   });
 
   test("serves with them, and runs the config once", async () => {
-    const { refold, start, host, workspace } = await projectInProcess({ files, env: { REFOLD_MODEL: "" } });
+    const { refold, start, host, workspace } = await project({ files, env: { REFOLD_MODEL: "" } });
     await host();
     expect((await refold("mcp")).code).toBe(0);
     expect(linesOf(workspace)).toEqual(["loaded"]);
@@ -233,7 +230,7 @@ describe("the binary, in a project with no packages", () => {
 });
 
 test("what a config prints as it loads stays out of the command's output", async () => {
-  const { refold } = await projectInProcess({
+  const { refold } = await project({
     files: { "refold.config.mjs": 'console.log("Banner"); export default {};' },
   });
   expect(await refold("list", "--json")).toMatchObject({
