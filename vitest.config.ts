@@ -8,15 +8,15 @@ const SYSTEM = [
   "test/{e2e,fleet,mcp}/*.test.ts",
   "test/**/*.property.test.ts",
   "test/acp/server.test.ts",
-  "test/cli/{stately,terminal}.test.ts",
+  "test/cli/{config,run,stately,terminal}.test.ts",
   "test/engine/{followers,learning/trial-git}.test.ts",
   "test/harnesses/{acp,cli}.test.ts",
   "test/inspector/page.test.ts",
   "test/server/{crash-loop,serve}.test.ts",
   "test/simulation/simulation.test.ts",
   "test/store/{damage,disk,moved,postgres,processes,reading,replaced,takeover}.test.ts",
-  "test/tools/sandbox.test.ts",
-  "test/workspace/turns.test.ts",
+  "test/tools/{sandbox,shell}.test.ts",
+  "test/workspace/{only-copy,turns}.test.ts",
 ];
 
 export default defineConfig({

@@ -45,7 +45,7 @@ export const deployment = z
   .strictObject({
     store: z.string().min(1).describe("A folder, or a postgres:// URL."),
     baseUrl: httpUrl.describe("The server for models of no named provider."),
-    endpoint: endpointSettings.describe("That server's habits."),
+    endpoint: endpointSettings.describe("That server's settings."),
     providers: z
       .record(z.string().regex(/^[\w.-]+$/), provider.extend({ harness: providerHarness }))
       .describe("Servers by name, for provider/name models."),

@@ -1,39 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Run, RunEvent, RunResult, Runtime } from "../engine/index.js";
+import type { Run, RunEvent, RunResult } from "../engine/index.js";
 import { ancestorsOf, isDecision, listenToText, loadRun, waitersOf } from "../engine/index.js";
 import { codeOf, messageOf } from "../errors.js";
 import { inert } from "../text.js";
 import type { Connection } from "./connect.js";
-import { EXIT, EXIT_OF_STATUS } from "./exit.js";
+import { EXIT_OF_STATUS } from "./exit.js";
 import { Progress } from "./progress.js";
 import { replacedSkillLines } from "./replaced-skills.js";
 import { headline, learningLines, nextMoves } from "./report.js";
 import { canAsk, note, printJson, printRaw } from "./terminal.js";
 
 const POLL_MS = 200;
-
-/** Ctrl-C stops the running command. A deploy's SIGTERM leaves it running, for the resume to re-attach. */
-const SIGNALS = { SIGINT: "interrupted", SIGTERM: "lost", SIGHUP: "lost" } as const;
-
-const signals = new WeakMap<Runtime, Promise<undefined>>();
-
-/** Resolves once a signal has brought this engine's runs to rest. A second signal ends the process at once. */
-export function untilSignal({ runtime }: Pick<Connection, "runtime">): Promise<undefined> {
-  const signalled =
-    signals.get(runtime) ??
-    new Promise<undefined>((resolve) => {
-      let stopping = false;
-      for (const [signal, why] of Object.entries(SIGNALS)) {
-        process.on(signal, () => {
-          if (stopping) process.exit(EXIT.interrupted);
-          stopping = true;
-          runtime.kernel.close(why).then(() => resolve(undefined));
-        });
-      }
-    });
-  signals.set(runtime, signalled);
-  return signalled;
-}
 
 interface Subject {
   id: string;
@@ -76,7 +53,7 @@ export async function watching<T>(
   const stopStreaming = listenToText(runtime, (delta, runId) => {
     if (runId === shownId) progress.text(delta);
   });
-  const signalled = untilSignal(connection);
+  const signalled = connection.untilSignal();
   try {
     let run = await begin();
     if (run.id !== id && !isNew) {
@@ -104,7 +81,7 @@ export async function watching<T>(
 
 /** Waits for analysis and delivery, and for any run that this one has woken. The outcome stands, whatever befalls them. */
 async function seeOut(connection: Connection, run: Run, outcome: RunResult): Promise<RunResult> {
-  const signalled = untilSignal(connection);
+  const signalled = connection.untilSignal();
   if (outcome.analysis?.status === "running")
     note("Analysing the run. Ctrl-C leaves that for a resume, and --no-analyze skips it.", "dim");
   await Promise.race([run.result().then(() => connection.runtime.kernel.idle()), signalled]).catch((error) =>

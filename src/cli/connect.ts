@@ -14,6 +14,7 @@ import {
 import { codeOf, messageOf, RefoldError } from "../errors.js";
 import { shellQuote } from "../text.js";
 import { type Config, loadConfig, loadTools } from "./config.js";
+import { EXIT } from "./exit.js";
 import type { GlobalFlags } from "./flags.js";
 import { note, programName } from "./terminal.js";
 
@@ -29,6 +30,8 @@ export interface Connection {
   idOf(typed: string): Promise<string>;
   /** A refold command that reaches the same store and config, ready to paste. */
   command(...words: string[]): string;
+  /** Resolves once a signal has brought the engine's runs to rest. A second signal ends the process at once. */
+  untilSignal(): Promise<undefined>;
 }
 
 export interface Needs {
@@ -79,6 +82,22 @@ async function projectStore(reading: boolean): Promise<string> {
   return folder;
 }
 
+/** Ctrl-C stops the running command. A deploy's SIGTERM leaves it running, for the resume to re-attach. */
+const SIGNALS = { SIGINT: "interrupted", SIGTERM: "lost", SIGHUP: "lost" } as const;
+
+function closeOnSignal({ kernel }: Runtime): Promise<undefined> {
+  return new Promise((resolve) => {
+    let stopping = false;
+    for (const [signal, why] of Object.entries(SIGNALS)) {
+      process.on(signal, () => {
+        if (stopping) process.exit(EXIT.interrupted);
+        stopping = true;
+        kernel.close(why).then(() => resolve(undefined));
+      });
+    }
+  });
+}
+
 /** Flags beat the environment, which beats the file. The store is not touched until `use` needs it. */
 export async function withEngine<T>(
   flags: GlobalFlags,
@@ -112,6 +131,7 @@ export async function withEngine<T>(
     { ...needs.internals, store, guarded, defaults },
   );
   const engine = engineOf(runtime);
+  let signalled: Promise<undefined> | undefined;
   try {
     return await use({
       engine,
@@ -125,6 +145,10 @@ export async function withEngine<T>(
           const where = await whichStore({ store: options.store, runtime });
           throw new RefoldError("run_not_found", `${messageOf(error)} ${where}`);
         }),
+      untilSignal() {
+        signalled ??= closeOnSignal(runtime);
+        return signalled;
+      },
       command: (...words) =>
         [programName(), ...[...words, ...globalArguments(flags)].map(withoutPasswords).map(shellQuote)].join(
           " ",

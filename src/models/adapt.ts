@@ -1,4 +1,4 @@
-import type { Habits } from "./endpoints.js";
+import type { ResolvedEndpoint } from "./endpoints.js";
 import { countImages } from "./images.js";
 import type { ModelFailure } from "./model.js";
 import type { Adaptation, FailureKind, ModelRequest } from "./protocol.js";
@@ -20,22 +20,22 @@ const TOO_MANY = /too many|at most|up to|more than|number of|max(imum)?( of)? \d
 
 /**
  * The endpoint setting that a refusal asks for, if any. Each can move one way only, so a turn cannot adapt for
- * ever. `habits` is missing for a model object, which builds its own requests.
+ * ever. `endpoint` is missing for a model object, which builds its own requests.
  */
 export function remedyFor(
   { kind, details }: ModelFailure,
   sent: ModelRequest,
-  habits: Habits | undefined,
+  endpoint: ResolvedEndpoint | undefined,
 ): Remedy | undefined {
   const { reason = "", feedback } = details;
   const isRefusal = kind === "format" || (ODD_REFUSALS.includes(kind) && UNSUPPORTED.test(reason));
   if (!isRefusal || feedback !== undefined) return undefined;
-  if (habits?.api === "chat" && POINTS_TO_RESPONSES.test(reason)) {
+  if (endpoint?.api === "chat" && POINTS_TO_RESPONSES.test(reason)) {
     const notice =
       'The run switches to the Responses API for this model. Set "api": "responses" to start there.';
     return { settings: { api: "responses" }, notice };
   }
-  if (habits?.api === "responses" && habits.encryptedReasoning && ABOUT_ENCRYPTION.test(reason)) {
+  if (endpoint?.api === "responses" && endpoint.encryptedReasoning && ABOUT_ENCRYPTION.test(reason)) {
     const notice = "The run goes on without encrypted reasoning for this model.";
     return { settings: { encryptedReasoning: false }, notice };
   }

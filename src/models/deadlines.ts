@@ -1,4 +1,4 @@
-import type { Habits } from "./endpoints.js";
+import type { ResolvedEndpoint } from "./endpoints.js";
 import { ModelFailure } from "./model.js";
 
 /** What a chunk shows of the reply. A model may be silent for long while it is `thinking`. */
@@ -15,7 +15,7 @@ export class Deadlines {
   readonly #abort = (): void => this.#stop.abort(this.caller.reason);
 
   constructor(
-    private readonly limits: Pick<Habits, "firstChunkTimeout" | "idleTimeout" | "totalTimeout">,
+    private readonly limits: Pick<ResolvedEndpoint, "firstChunkTimeout" | "idleTimeout" | "totalTimeout">,
     private readonly caller: AbortSignal,
   ) {
     caller.throwIfAborted();

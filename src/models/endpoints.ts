@@ -48,9 +48,9 @@ export const provider = endpointSettings.extend({
 export type Provider = z.infer<typeof provider>;
 
 type Unset = "maxTokens" | "maxImages" | "headers" | "query";
-export type Habits = Required<Omit<EndpointSettings, Unset>> & Pick<EndpointSettings, Unset>;
+export type ResolvedEndpoint = Required<Omit<EndpointSettings, Unset>> & Pick<EndpointSettings, Unset>;
 
-export const USUAL: Habits = {
+export const USUAL: ResolvedEndpoint = {
   api: "chat",
   maxTokensField: "max_tokens",
   includeUsage: true,
@@ -77,7 +77,7 @@ const KNOWN: { host: RegExp; model?: RegExp; settings: EndpointSettings }[] = [
   { host: /^(\w+\.)?openrouter\.ai$/, model: /claude|anthropic/, settings: { cacheControl: true } },
 ];
 
-export function habitsOf(baseUrl: string, chosen: EndpointSettings, name = ""): Habits {
+export function resolveEndpoint(baseUrl: string, chosen: EndpointSettings, name = ""): ResolvedEndpoint {
   const { hostname } = new URL(baseUrl);
   const known = KNOWN.find(({ host, model }) => host.test(hostname) && (model?.test(name) ?? true));
   return { ...USUAL, ...known?.settings, ...chosen };

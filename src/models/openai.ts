@@ -22,10 +22,10 @@ export async function streamReply(
   request: ModelRequest,
   call: ModelCall,
 ): Promise<ModelReply> {
-  const { path, bodyOf, Reply } = APIS[target.habits.api];
+  const { path, bodyOf, Reply } = APIS[target.endpoint.api];
   const assembly = new Reply(call.onText);
   const body = bodyOf(request, target);
-  const deadlines = new Deadlines(target.habits, call.signal);
+  const deadlines = new Deadlines(target.endpoint, call.signal);
   const { signal } = deadlines;
   try {
     const response = await clientFor(target, signal).post(path, { body, stream: true }).asResponse();

@@ -2,7 +2,7 @@ import { RefoldError } from "../errors.js";
 import { type Remedy, remedyFor } from "./adapt.js";
 import { isAiSdkModel, keyVariableOf } from "./ai-sdk/language-model.js";
 import { classifyError } from "./classify.js";
-import { type EndpointSettings, habitsOf, type Provider, VARIABLE, variablesOf } from "./endpoints.js";
+import { type EndpointSettings, type Provider, resolveEndpoint, VARIABLE, variablesOf } from "./endpoints.js";
 import { withinImageLimit } from "./images.js";
 import { type ModelCall, ModelFailure, type ModelReply } from "./model.js";
 import { ModelObjects, type NamedObjects } from "./objects.js";
@@ -106,7 +106,7 @@ export class Router {
       headers: this.#filledIn(chosen.headers),
       query: this.#filledIn(chosen.query),
       secrets: [key ?? "", ...variablesOf(chosen)].flatMap((variable) => keys[variable] ?? []),
-      habits: habitsOf(baseUrl, { ...api, ...chosen, ...adapted[model] }, name),
+      endpoint: resolveEndpoint(baseUrl, { ...api, ...chosen, ...adapted[model] }, name),
       wrote: (author) =>
         !this.isObject(author, settings) && this.providerOf(author) === provider && sharesServer(author),
     };
@@ -145,10 +145,10 @@ export class Router {
     learnt = NOTHING_LEARNT,
   ): Remedy | undefined {
     if (failure.details.reason === undefined) return undefined;
-    const habits = this.isObject(route.model, settings)
+    const endpoint = this.isObject(route.model, settings)
       ? undefined
-      : this.target(route, settings, learnt).habits;
-    return remedyFor(failure, this.fitted(route, settings, request, learnt), habits);
+      : this.target(route, settings, learnt).endpoint;
+    return remedyFor(failure, this.fitted(route, settings, request, learnt), endpoint);
   }
 
   /** `ask` for the probe of `doctor`, which has no machine to adapt it to a refusal. */

@@ -1,11 +1,11 @@
-import type { Habits } from "./endpoints.js";
+import type { ResolvedEndpoint } from "./endpoints.js";
 import { withImagesFromUser } from "./images.js";
 import type { Image, Message, ModelRequest, ToolCall, ToolSpec } from "./protocol.js";
 
 export interface WireTarget {
   /** The model's name at its provider. */
   name: string;
-  habits: Habits;
+  endpoint: ResolvedEndpoint;
   /** Whether this provider wrote a message that names this model. */
   wrote(model: string): boolean;
 }
@@ -34,7 +34,7 @@ const CACHE_CONTROL = { cache_control: { type: "ephemeral" } };
 
 /** The body of a chat completion request. It has no field that nobody asked for. */
 export function wireRequest(request: ModelRequest, target: WireTarget): Record<string, unknown> {
-  const { habits } = target;
+  const { endpoint } = target;
   const form = request.messages
     .map(
       (message) =>
@@ -44,8 +44,8 @@ export function wireRequest(request: ModelRequest, target: WireTarget): Record<s
   const messages = withImagesFromUser(request.messages)
     .filter((message) => message.role !== "system" || message.content !== "")
     .map((message) => wireMessage(message, target, form));
-  const turns = habits.strictTurns ? alternating(messages) : messages;
-  const marked = habits.cacheControl ? cacheBreakpoints(request, turns) : [];
+  const turns = endpoint.strictTurns ? alternating(messages) : messages;
+  const marked = endpoint.cacheControl ? cacheBreakpoints(request, turns) : [];
   return wellFormed({
     ...(request.thinking && { reasoning_effort: request.thinking }),
     ...request.streamParams,
@@ -54,9 +54,9 @@ export function wireRequest(request: ModelRequest, target: WireTarget): Record<s
     ...(request.tools.length > 0 && {
       tools: request.tools.map((tool) => ({ type: "function", function: functionOf(tool) })),
     }),
-    ...(habits.maxTokens !== undefined && { [habits.maxTokensField]: habits.maxTokens }),
+    ...(endpoint.maxTokens !== undefined && { [endpoint.maxTokensField]: endpoint.maxTokens }),
     stream: true,
-    ...(habits.includeUsage && { stream_options: { include_usage: true } }),
+    ...(endpoint.includeUsage && { stream_options: { include_usage: true } }),
   });
 }
 
@@ -90,7 +90,7 @@ function partsOf(content: WireMessage["content"]): Part[] {
 
 function wireMessage(
   message: Message,
-  { habits, wrote }: WireTarget,
+  { endpoint, wrote }: WireTarget,
   form: ReasoningForm | undefined,
 ): WireMessage {
   if (message.role === "tool")
@@ -111,10 +111,10 @@ function wireMessage(
     ...(extra_content !== undefined && { extra_content }),
     role: "assistant",
     content: message.content === "" && hasCalls ? null : message.content,
-    ...(habits.echoReasoning && echoed((own && message.reasoning) || "", message.content, form)),
+    ...(endpoint.echoReasoning && echoed((own && message.reasoning) || "", message.content, form)),
     ...(hasCalls && {
       tool_calls: message.toolCalls.map((call, index) => ({
-        ...(habits.signCalls && index === 0 && UNSIGNED),
+        ...(endpoint.signCalls && index === 0 && UNSIGNED),
         ...wireCall(call, own),
       })),
     }),

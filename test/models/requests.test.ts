@@ -3,7 +3,7 @@ import { createServer, request } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { defineTool } from "../../src/index.js";
-import { habitsOf } from "../../src/models/endpoints.js";
+import { resolveEndpoint } from "../../src/models/endpoints.js";
 import { call, calls, done, eventsOf, toolResults } from "../support/engine.js";
 import { until } from "../support/files.js";
 import { inTurn, play, rig, setEnv } from "./rig.js";
@@ -24,8 +24,8 @@ test.each([
   expect(server.requests[0].headers.authorization).toBeUndefined();
 });
 
-test("a known host has its habits, and settings overrule them", () => {
-  expect(habitsOf("https://api.mistral.ai/v1", { includeUsage: true })).toMatchObject({
+test("a known host has its defaults, and settings overrule them", () => {
+  expect(resolveEndpoint("https://api.mistral.ai/v1", { includeUsage: true })).toMatchObject({
     strictTurns: true,
     includeUsage: true,
   });

@@ -23,7 +23,7 @@ test.each([
 ])("%s with the settings %j and the fields %j is asked through %s", (url, endpoint, streamParams, api) => {
   const router = new Router({ objects: new Map(), providers: {}, endpoint, keys: {} });
   const settings = { endpoint: { url, pinned: false }, streamParams };
-  expect(router.target({ model: "m" }, settings).habits.api).toBe(api);
+  expect(router.target({ model: "m" }, settings).endpoint.api).toBe(api);
 });
 
 test("a request is stateless, asks for encrypted reasoning, and is what the inspector shows", async () => {

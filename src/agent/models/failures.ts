@@ -81,7 +81,7 @@ function withKeyAdvice(
 function otherEcho({ router }: Runtime, { turn, run }: RunState, route: Route): boolean | undefined {
   if (router.isObject(route.model, run.settings) || turn.adapted[route.model]?.echoReasoning !== undefined)
     return undefined;
-  return !router.target(route, run.settings).habits.echoReasoning;
+  return !router.target(route, run.settings).endpoint.echoReasoning;
 }
 
 function waysOn(

@@ -33,5 +33,5 @@ export async function sentRequest({ store, router }: Runtime, id: string, at?: n
     (settings.endpoint && router.usesDefaultEndpoint(route.model, settings));
   if (!overHttp) return { model: route.model, ...request };
   const target = router.target(route, settings, state.turn);
-  return (target.habits.api === "responses" ? responsesRequest : wireRequest)(request, target);
+  return (target.endpoint.api === "responses" ? responsesRequest : wireRequest)(request, target);
 }

@@ -2,7 +2,6 @@ import { Readable, Writable } from "node:stream";
 import { ndJsonStream } from "@agentclientprotocol/sdk";
 import { acpAgent } from "../../acp/server.js";
 import type { StartOptions } from "../../engine/index.js";
-import { untilSignal } from "../attend.js";
 import { withEngine } from "../connect.js";
 import { type GlobalFlags, ownFlags } from "../flags.js";
 import { defaultSkillFolders } from "../folders.js";
@@ -20,7 +19,7 @@ type AcpFlags = GlobalFlags & {
 export function acp(flags: AcpFlags): Promise<void> {
   const stdout = takeStdout();
   const { agent: agentId, ...options } = ownFlags(flags);
-  return withEngine(flags, { drives: true }, async ({ engine, runtime }) => {
+  return withEngine(flags, { drives: true }, async ({ engine, runtime, untilSignal }) => {
     const optionsFor = (workspace: string): Omit<StartOptions, "task"> => ({
       ...options,
       agentId,
@@ -34,7 +33,7 @@ export function acp(flags: AcpFlags): Promise<void> {
     );
     const connection = acpAgent({ engine, runtime, optionsFor, warn }).connect(stream);
     note("Serving ACP on stdio. An editor starts this command.", "dim");
-    await Promise.race([connection.closed, untilSignal({ runtime })]);
+    await Promise.race([connection.closed, untilSignal()]);
     connection.close();
     process.stdin.destroy();
   });

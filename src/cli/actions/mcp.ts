@@ -6,7 +6,6 @@ import { RefoldError } from "../../errors.js";
 import { createMcpServer } from "../../mcp/server.js";
 import type { Site } from "../../mcp/site.js";
 import { sandboxProblem } from "../../tools/sandbox.js";
-import { untilSignal } from "../attend.js";
 import { type Config, loadConfig } from "../config.js";
 import { withEngine } from "../connect.js";
 import { type GlobalFlags, ownFlags } from "../flags.js";
@@ -57,7 +56,7 @@ export async function mcp(flags: McpFlags): Promise<void> {
         onerror: (error) => note(`Warning: ${error.message}`, "yellow"),
       });
       note(`Serving MCP on stdio, for tasks in ${fixed.workspace}`, "dim");
-      await Promise.race([hungUp, untilSignal(connection)]);
+      await Promise.race([hungUp, connection.untilSignal()]);
       await server.close();
       // As at SIGTERM: a command goes on, and whoever resumes its run picks it up.
       await runtime.kernel.close("lost");

@@ -4,7 +4,7 @@ import type { Internals, ResumeOptions, StartOptions } from "../../engine/index.
 import { loadRun, newRunId } from "../../engine/index.js";
 import { messageOf, RefoldError } from "../../errors.js";
 import { builtFile } from "../../package.js";
-import { attend, untilSignal } from "../attend.js";
+import { attend } from "../attend.js";
 import { chat } from "../chat.js";
 import { type Connection, globalArguments, withEngine } from "../connect.js";
 import { EXIT, EXIT_OF_STATUS } from "../exit.js";
@@ -143,7 +143,7 @@ export async function resume(
 
 /** The exit code is that of the first run that did not succeed. */
 async function resumeAll(connection: Connection): Promise<number> {
-  void untilSignal(connection);
+  void connection.untilSignal();
   const runs = await connection.engine.resumeAll();
   if (runs.length === 0) note("No run is interrupted, queued or due.");
   const results = await Promise.all(

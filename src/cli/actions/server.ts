@@ -9,7 +9,6 @@ import type { Site } from "../../server/route.js";
 import { newSecret } from "../../server/token.js";
 import { keepRunsGoing } from "../../server/wake.js";
 import { existingFolder } from "../../workspace/paths.js";
-import { untilSignal } from "../attend.js";
 import type { Config } from "../config.js";
 import { withEngine } from "../connect.js";
 import type { GlobalFlags } from "../flags.js";
@@ -87,7 +86,7 @@ function runServer(flags: ServerFlags, role: Role): Promise<void> {
       if (role === "ui" && port === undefined && codeOf(error) === "port_taken") return listen(app, host, 0);
       throw error;
     });
-    const signalled = untilSignal(connection);
+    const signalled = connection.untilSignal();
     const { url } = server;
     const { roots } = site.policy;
     if (!server.isLoopback)

@@ -8,7 +8,7 @@ import {
   type TrialOptions,
 } from "../../engine/index.js";
 import { keyOf } from "../../skills/ledger.js";
-import { untilSignal, watching } from "../attend.js";
+import { watching } from "../attend.js";
 import type { Connection } from "../connect.js";
 import { EXIT, EXIT_OF_STATUS } from "../exit.js";
 import { headline, nextMoves } from "../report.js";
@@ -38,7 +38,7 @@ function drive(connection: Connection, id: string, yes: boolean | undefined): Pr
     connection,
     { id },
     begin,
-    async (run) => (await Promise.race([run.result(), untilSignal(connection)])) ?? run.show(),
+    async (run) => (await Promise.race([run.result(), connection.untilSignal()])) ?? run.show(),
   );
 }
 

@@ -9,7 +9,7 @@ type Reply = Extract<Message, { role: "assistant" }>;
 
 /** The body of a request to the Responses API. It is stateless: the log has everything, and the server stores nothing. */
 export function responsesRequest(request: ModelRequest, target: WireTarget): Record<string, unknown> {
-  const { maxTokens, encryptedReasoning } = target.habits;
+  const { maxTokens, encryptedReasoning } = target.endpoint;
   const { include = [], ...params } = responsesParams(request);
   const included = new Set([include, encryptedReasoning ? "reasoning.encrypted_content" : []].flat());
   // Left out, `strict` makes the server require every optional parameter.
@@ -69,7 +69,7 @@ function itemsOf(
   reply: Reply,
   given: OutputItem[],
   idOf: (id: string) => string,
-  { habits }: WireTarget,
+  { endpoint }: WireTarget,
 ): Item[] {
   const callOf = ({ id, name, arguments: input }: ToolCall): Item => ({
     type: "function_call",
@@ -83,7 +83,7 @@ function itemsOf(
     ({ type, encrypted_content, content }, index) =>
       type !== "reasoning" ||
       (index < last &&
-        (encrypted_content ? habits.encryptedReasoning : habits.echoReasoning && content?.length)),
+        (encrypted_content ? endpoint.encryptedReasoning : endpoint.echoReasoning && content?.length)),
   );
   // An item's id makes the server look for the reasoning that came with it.
   const keepsIds = given.slice(0, last).every((item) => kept.includes(item));

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { embed } from "../../src/models/embeddings.js";
-import { habitsOf } from "../../src/models/endpoints.js";
+import { resolveEndpoint } from "../../src/models/endpoints.js";
 import { toolCalledInText } from "../../src/models/text-calls.js";
 import { tokensOf } from "../../src/models/usage.js";
 import { call, calls, done, eventsOf, toolResults } from "../support/engine.js";
@@ -189,7 +189,7 @@ describe("cache_control", () => {
     ["https://openrouter.ai/api/v1", "qwen/qwen3", false],
     ["http://localhost/v1", "claude", false],
   ])("at %s for %s is %s", (url, model, expected) => {
-    expect(habitsOf(url, {}, model).cacheControl).toBe(expected);
+    expect(resolveEndpoint(url, {}, model).cacheControl).toBe(expected);
   });
 
   test("marks the system message, and where this request and the last one end", async () => {
