@@ -61,8 +61,14 @@ export class AdvisoryHolds implements Holds {
 
   #settled<T>(work: (run: Backend["run"]) => Promise<T>): Promise<T> {
     return this.server.persist(async () => {
-      while (performance.now() < this.#graceEnds) await sleep(this.#graceEnds - performance.now());
-      return this.session.use(work);
+      while (true) {
+        // Asked within the turn, since a new session may begin its grace while this waits for one.
+        const done = await this.session.use(
+          async (run) => performance.now() >= this.#graceEnds && { result: await work(run) },
+        );
+        if (done) return done.result;
+        await sleep(Math.max(0, this.#graceEnds - performance.now()));
+      }
     });
   }
 
