@@ -100,7 +100,7 @@ export const agentReducer: Reducer<RunState, Draft> = {
   },
 
   summary: summaryOf,
-  // Writing the row for each step would make a step slower by a fifth.
+  // This saves a write in each step. Readers count the steps that the row lacks.
   readsAs: (listed, summary) => {
     const [was, is] = [listed, summary].map((row) =>
       summary.status === "running" ? { ...row, steps: 0 } : row,

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { describeIssues, RefoldError } from "../errors.js";
+import { parseOften } from "../parse-often.js";
 import { count, digest } from "../shapes.js";
 import type { StoredEvent } from "../store/chain.js";
 
@@ -102,7 +103,7 @@ export function parseData(events: EventTable, type: string, json: string): unkno
     throw new RefoldError("invalid_event", `The event type ${type} is unknown. Upgrade refold to read it.`);
   const data = JSON.parse(json);
   if (type === "run.started") refuseNewerFormat(data?.format, "The run");
-  const parsed = schema.safeParse(data, { jitless: true });
+  const parsed = parseOften(schema, data);
   if (parsed.success) return parsed.data;
   throw new RefoldError("invalid_event", `A ${type} event is malformed: ${describeIssues(parsed.error)}`);
 }

@@ -9,6 +9,7 @@ import { tokens } from "../../models/protocol.js";
 import { objectInText, readArguments } from "../../models/structured.js";
 import { toolCalledInText } from "../../models/text-calls.js";
 import { unreadLength } from "../../models/usage.js";
+import { parseOften } from "../../parse-often.js";
 import { jsonObject } from "../../shapes.js";
 import type { EventData } from "../events.js";
 import { callId } from "../loop/calls-view.js";
@@ -34,7 +35,7 @@ const modelReply = z.object({
 export type Checked = Omit<EventData<"model.replied">, "model" | "calls"> & { calls: Omit<ToolCall, "id">[] };
 
 export function checkReply(reply: ModelReply): Checked {
-  const parsed = modelReply.safeParse(reply, { jitless: true });
+  const parsed = parseOften(modelReply, reply);
   if (!parsed.success)
     throw new RefoldError(
       "invalid_reply",
