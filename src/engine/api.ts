@@ -168,8 +168,8 @@ export interface Engine {
     messages(session: string): Promise<SessionMessage[]>;
     /** Forgets the conversation and the pinned harness. */
     reset(session: string): Promise<SessionInfo>;
-    /** Puts a summary in place of the conversation. */
-    compact(session: string): Promise<SessionInfo>;
+    /** Puts a summary in place of the conversation. If `signal` aborts first, it rejects and changes nothing. */
+    compact(session: string, options?: { signal?: AbortSignal }): Promise<SessionInfo>;
   };
   /** Removes a run that no one drives. Its parent and the next run of its session go on without it. */
   delete(run: string | { id: string }): Promise<void>;

@@ -111,7 +111,7 @@ export function engineOf(core: Core): Engine {
       get: async (session) => (await rest()).sessions.get(session),
       messages: async (session) => (await rest()).sessions.messages(session),
       reset: async (session) => (await rest()).sessions.reset(session),
-      compact: async (session) => (await rest()).sessions.compact(session),
+      compact: async (session, options) => (await rest()).sessions.compact(session, options),
     },
     prune: async (selected, options) => (await rest()).prune(selected, options),
     erase: async (options) => (await rest()).erase(options),

@@ -39,7 +39,8 @@ export function onDemand(runtime: Runtime): OnDemand {
       get: (session) => expectSession(store, session).then(infoOf),
       messages: (session) => sessionMessages(store, session),
       reset: (session) => resetSession(runtime, session).then(infoOf),
-      compact: (session) => compactSession(runtime, session).then(infoOf),
+      compact: (session, options) =>
+        compactSession(runtime, session, expectKeys(options, ["signal"]).signal).then(infoOf),
     },
     prune: (selected, options) => prune(runtime, selected, options),
     erase: (options) => erase(runtime, options ?? {}),

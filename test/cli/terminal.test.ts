@@ -341,14 +341,19 @@ describe.skipIf(lacksTmux)("a chat (tmux)", () => {
   });
 
   test("runs the user's own commands, attaches files, lists skills and compacts", async () => {
+    let summaries = 0;
     const { type, paste, seen, server, file, workspace } = await onTerminal("chat", {
       files: {
         "src/total.js": "the-file-itself",
         ".env": "the-secret-itself",
         ".agents/skills/tidy/SKILL.md": skillFile("tidy"),
       },
-      script: ({ purpose, count, body }) =>
-        purpose === "select" ? select() : { text: body.tools ? `Reply ${count}.` : "In short." },
+      script({ purpose, count, body }) {
+        if (purpose === "select") return select();
+        if (body.tools) return { text: `Reply ${count}.` };
+        // The first summary never comes.
+        return ++summaries > 1 ? { text: "In short." } : undefined;
+      },
     });
     const atRest = (pattern) => seen(new RegExp(`${pattern.source}.*\\/help for commands`, "s"));
     await atRest(/refold/);
@@ -376,9 +381,14 @@ describe.skipIf(lacksTmux)("a chat (tmux)", () => {
     type("/skills", "Enter");
     await atRest(/tidy {2}About tidy\./);
     type("/compact", "Enter");
+    await until(() => summaries === 1);
+    type("Escape");
+    await atRest(/Stopped\. The conversation is as it was\./);
+    type("/compact", "Enter");
     await atRest(/summary in place.*In short\./);
+    expect(said(server.requests.at(-1))).toContain("Explain @src");
     type("Go on", "Enter");
-    await atRest(/Go on.*Reply [34]\./);
+    await atRest(/Go on.*Reply [45]\./);
     const last = JSON.stringify(server.requests.at(-1).messages);
     expect([last.includes("In short."), last.includes("the-file-itself")]).toEqual([true, false]);
   });

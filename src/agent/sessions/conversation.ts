@@ -176,9 +176,14 @@ export async function resetSession(runtime: Runtime, name: string): Promise<Sess
 }
 
 /** Puts a summary in place of the whole conversation. If the model fails, nothing is lost. */
-export async function compactSession(runtime: Runtime, name: string): Promise<Session> {
+export async function compactSession(
+  runtime: Runtime,
+  name: string,
+  signal: AbortSignal = new AbortController().signal,
+): Promise<Session> {
   const session = await expectSession(runtime.store, name);
   refuseBusy(session);
+  signal.throwIfAborted();
   const harness = runtime.harnesses.get(session.harness ?? "");
   if (session.harnessSession && harness?.compact) await harness.compact(session.harnessSession);
   if (session.history.length === 0 || (session.harnessSession && harness?.compact)) return session;
@@ -197,7 +202,7 @@ export async function compactSession(runtime: Runtime, name: string): Promise<Se
     runtime,
     { ...blank, run: { ...blank.run, settings: { ...settings, thinking } } },
     { purpose: "summary", system: CONVERSATION_SUMMARY_SYSTEM, user },
-    new AbortController().signal,
+    signal,
   );
   const summary = answerOf(text);
   if (error === undefined && summary)

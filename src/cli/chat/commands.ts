@@ -177,11 +177,14 @@ async function cost(chat: Chat): Promise<string[]> {
 
 async function compact(chat: Chat): Promise<string[]> {
   if ((await chat.session()).history.length === 0) return say("There is nothing to compact.");
-  chat.busy("Summarising", async () => {
-    const { summary } = await chat.connection.engine.sessions.compact(chat.key);
+  chat.busy("Summarising. Esc stops it", async (signal) => {
+    const session = await chat.connection.engine.sessions.compact(chat.key, { signal }).catch((error) => {
+      if (error !== signal.reason) throw error;
+    });
+    if (!session) return say("Stopped. The conversation is as it was.");
     return [
       ...say("The model now has a summary in place of the conversation."),
-      ...say(summary ?? "").map(dim),
+      ...say(session.summary ?? "").map(dim),
     ];
   });
   return [];
