@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { createMachine } from "xstate";
-import { z } from "zod";
-import { defineTool, fromTool } from "../../src/index.js";
-import { call, steps } from "../support/engine.js";
+import { fromTool } from "../../src/index.js";
+import { call, failingRate, steps } from "../support/engine.js";
 import { until } from "../support/files.js";
 import { modelServer } from "../support/model-server.js";
 import { testServer } from "./support.js";
@@ -11,17 +10,7 @@ const firstNeed = (api, id) => until(async () => (await api.get(`/v1/runs/${id}/
 
 test("a model's backoff and that of a machine's tool say when the next try is due", async () => {
   const { baseUrl } = await modelServer(() => ({ status: 429, headers: { "retry-after": "50" } }));
-  const run = () => Promise.reject(new Error("The bank is down."));
-  const rate = defineTool({
-    name: "rate",
-    description: "Reads.",
-    input: z.object({}),
-    effect: "read",
-    retries: 1,
-    retryDelay: 200,
-    run,
-  });
-  const machines = [createMachine({ id: "quote", invoke: { id: "rate", src: fromTool(rate) } })];
+  const machines = [createMachine({ id: "quote", invoke: { id: "rate", src: fromTool(failingRate) } })];
   const api = await testServer({ model: "m", baseUrl, machines });
   await api.engine.start({ id: "agent", task: "Go." });
   await api.engine.start({ id: "machine", machine: "quote" });

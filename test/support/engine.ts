@@ -51,6 +51,17 @@ export const gatedTool = (name, output) =>
     run: () => output,
   });
 
+/** It always fails, and its one retry is due minutes later. */
+export const failingRate = defineTool({
+  name: "rate",
+  description: "Reads.",
+  input: z.object({}),
+  effect: "read",
+  retries: 1,
+  retryDelay: 200,
+  run: () => Promise.reject(new Error("The bank is down.")),
+});
+
 export const call = (name, input = {}) => ({ toolCalls: [{ name, arguments: input }] });
 export const calls = (...replies) => ({ toolCalls: replies.flatMap((reply) => reply.toolCalls) });
 export const done = (answer = "Done.") => ({ text: `${answer} <COMPLETE>` });

@@ -10,6 +10,7 @@ import {
   calls,
   done,
   eventsOf,
+  failingRate,
   gatedTool,
   steps,
   testEngine,
@@ -205,16 +206,6 @@ test("an unknown call of either kind of run can be said to have taken effect, wi
 });
 
 test("a retry that is due later, a call that waits for its folder and an overdue timer each show, with the time", async () => {
-  const run = () => Promise.reject(new Error("The bank is down."));
-  const rate = defineTool({
-    name: "rate",
-    description: "Reads.",
-    input: z.object({}),
-    effect: "read",
-    retries: 1,
-    retryDelay: 200,
-    run,
-  });
   const nap = createMachine({
     id: "nap",
     initial: "asleep",
@@ -223,7 +214,7 @@ test("a retry that is due later, a call that waits for its folder and an overdue
   const first = { Rate: call("rate"), Hold: shell(`echo > held; ${UNTIL_GO}`), Queue: shell("echo next") };
   const options = {
     machines: [nap],
-    tools: [rate],
+    tools: [failingRate],
     yes: true,
     model: steps((request) => first[taskOf(request)], done()),
   };
