@@ -14,6 +14,7 @@ import { kindOf } from "../runs/runtime.js";
 import { filterOf, type Selection } from "../runs/selection.js";
 import { stillSelected } from "../store/selection.js";
 import { type Consent, expectConsent, termsToAgree } from "./consent.js";
+import { mayBeEvaluation } from "./evaluation/plan.js";
 import { expectMachineRun } from "./machine-run.js";
 import type { Core } from "./runtime.js";
 
@@ -40,7 +41,16 @@ const ACTIONS = {
     return active ? { id, active } : resumed;
   },
   pause,
-  cancel,
+  async cancel(
+    core: Core,
+    id: string,
+    options: Decision,
+    more?: Parameters<typeof cancel>[3],
+  ): Promise<Started> {
+    const started = await cancel(core, id, options, more);
+    if (mayBeEvaluation(id)) await (await import("./evaluation/leftovers.js")).tidyEvaluation(core, started);
+    return started;
+  },
   async migrate(core: Core, id: string, options: Decision): Promise<Started> {
     await expectMachineRun(core, id);
     return migrateMachine(core, id, options as MigrateOptions);

@@ -96,6 +96,7 @@ export { describeEvent } from "./describe.js";
 export { checkModels, type ModelCheck } from "./doctor/models.js";
 export { checkStore, type StoreCheck } from "./doctor/store.js";
 export { engineOf, openEngine } from "./engine.js";
+export { tidyEvaluation } from "./evaluation/leftovers.js";
 export type { Evaluation } from "./evaluation/machine.js";
 export {
   armsFor,

@@ -1,6 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { SCRATCH } from "../../src/agent/learning/trial-folder.js";
 import { until, writeFiles } from "../support/files.js";
 import { agent, evaluation, tasksOn } from "./support.js";
 
@@ -47,4 +48,20 @@ test("Ctrl-C in an attempt pauses it, and the same command goes on with that att
 
   expect((await evaluate("--arms", "off", "--json")).json().arms.off).toMatchObject({ passed: 1, steps: 4 });
   expect(server.requests).toHaveLength(5);
+});
+
+test("a cancel from another process, in a set-up or in an attempt, leaves no scratch folder", async () => {
+  for (const setup of ['touch "$TMPDIR/../waits"; sleep 600', undefined]) {
+    const tasks = tasksOn("tidy", 1, { setup });
+    const { start, engine, server, root } = await evaluation(tasks, { script: () => undefined });
+    const TMPDIR = join(root, "scratch");
+    mkdirSync(TMPDIR);
+    const scratch = () => readdirSync(TMPDIR).filter((name) => name.startsWith(SCRATCH));
+    const { finished } = start(["eval", "tasks.json", "--yes", "--arms", "off"], { env: { TMPDIR } });
+    await until(() => server.requests.length > 0 || existsSync(join(root, "waits")));
+    expect(scratch()).toHaveLength(1);
+
+    await engine.cancel({ machine: "refold.eval" });
+    expect([(await finished).stderr, scratch()]).toEqual([expect.stringContaining("Cancelled by"), []]);
+  }
 });

@@ -6,6 +6,7 @@ import {
   type MachineResult,
   nextEvent,
   type Run,
+  tidyEvaluation,
   toJson,
   type Wait,
 } from "../../engine/index.js";
@@ -51,15 +52,17 @@ export async function attendMachine(
 }
 
 /** Asks for a machine's decisions, and those of its agents, until it ends, is left waiting, or a signal comes. */
-export function stayWithMachine(
+export async function stayWithMachine(
   connection: Connection,
   display: Display,
   begun: Run<unknown, BaseResult>,
 ): Promise<Run<unknown, BaseResult>> {
-  const { engine, flags, command } = connection;
+  const { engine, runtime, flags, command } = connection;
   const { id } = begun;
   const signalled = connection.untilSignal();
-  return stay(begun);
+  const last = await stay(begun);
+  await tidyEvaluation(runtime, { id });
+  return last;
 
   async function stay(run: Run<unknown, BaseResult>): Promise<Run<unknown, BaseResult>> {
     const result = (await Promise.race([run.result(), signalled])) as MachineResult | undefined;

@@ -14,10 +14,11 @@ import { chosen } from "../../skills/skill.js";
 import { removeAll } from "../../workspace/aside.js";
 import { isFolder } from "../../workspace/paths.js";
 import { type AgentInput, fromAgent } from "../actors.js";
+import { scratchOf } from "./leftovers.js";
 import { type Arm, type Attempt, attemptsOf, EVALUATION, type Plan } from "./plan.js";
 import { type Report, reportOf } from "./report.js";
 import { type Row, score, unstarted } from "./score.js";
-import { type Place, prepare, scratchOf } from "./scratch.js";
+import { type Place, prepare } from "./scratch.js";
 import { concludeTrial, type Verdict } from "./trial.js";
 
 export interface Evaluation {
@@ -105,7 +106,6 @@ async function extrasOf(
 /** Each promise may run again after a crash, so its runs are started with `onUnknown: "retry"`. */
 export function evaluationMachine(runtime: Runtime) {
   type Preparation = Parameters<typeof prepare>[1];
-  const keyOf = ({ salt }: Evaluation, run: { id: string }): string => `${salt} ${run.id}`;
   return setup({
     types: {
       context: {} as Evaluation,
@@ -122,7 +122,9 @@ export function evaluationMachine(runtime: Runtime) {
           return isLost ? null : row;
         },
       ),
-      cleanUp: fromPromise<void, string>(({ input }) => removeAll(scratchOf(input))),
+      cleanUp: fromPromise<void, { salt: string; id: string }>(({ input }) =>
+        removeAll(scratchOf(input.salt, input.id)),
+      ),
       conclude: fromPromise<Verdict, Parameters<typeof concludeTrial>[1]>(({ input }) =>
         concludeTrial(runtime, input),
       ),
@@ -153,7 +155,8 @@ export function evaluationMachine(runtime: Runtime) {
           id: "prepare",
           src: "prepare",
           input: ({ context, self }) => ({
-            key: keyOf(context, self),
+            salt: context.salt,
+            id: self.id,
             plan: { ...context.plan, tasks: [] },
             attempt: attemptIn(context),
           }),
@@ -199,7 +202,7 @@ export function evaluationMachine(runtime: Runtime) {
         invoke: {
           id: "cleanUp",
           src: "cleanUp",
-          input: ({ context, self }) => keyOf(context, self),
+          input: ({ context, self }) => ({ salt: context.salt, id: self.id }),
           onDone: [{ guard: "isTrial", target: "concluding" }, { target: "done" }],
         },
       },

@@ -7,6 +7,11 @@ import type { SkillOwner, SkillRef } from "../../skills/shapes.js";
 /** The id of the machine that carries a plan out. */
 export const EVALUATION = "refold.eval";
 
+/** Tells by the id alone, so that a cancel of many runs needs no query for each. */
+export function mayBeEvaluation(id: string): boolean {
+  return /^(eval|trial)-/.test(id);
+}
+
 export interface Task {
   name: string;
   task: string;

@@ -2,19 +2,17 @@
 
 import { constants, existsSync, lstatSync, mkdirSync, mkdtempSync, readlinkSync, symlinkSync } from "node:fs";
 import { cp } from "node:fs/promises";
-import { tmpdir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { checkoutRun } from "../../agent/files/checkout.js";
 import { runSetup } from "../../agent/files/setup.js";
 import { storeFolder } from "../../agent/files/surroundings.js";
-import { SCRATCH } from "../../agent/learning/trial-folder.js";
 import { loadRun } from "../../agent/reducer.js";
 import type { Runtime } from "../../agent/runtime.js";
 import { loadSkills } from "../../skills/load.js";
-import { sha256 } from "../../store/chain.js";
 import { removeAll } from "../../workspace/aside.js";
 import { gitRootOf } from "../../workspace/ignore-files.js";
 import { existingFolder, isFolder, isWithin, realPath } from "../../workspace/paths.js";
+import { scratchOf } from "./leftovers.js";
 import type { Attempt, Plan } from "./plan.js";
 import { copyRepository, newRepository, overlook } from "./repository.js";
 
@@ -26,11 +24,6 @@ export interface Place {
   missing: string[];
 }
 
-/** The path is never stored, since it gets deleted and a log can come from an import. */
-export function scratchOf(key: string): string {
-  return join(realPath(tmpdir()), SCRATCH + sha256(key).slice(0, 12));
-}
-
 /** A link within the folder leads to the copy, and any other to where it led before. */
 function targetInCopy(from: string, link: string): string {
   const text = readlinkSync(link);
@@ -40,12 +33,13 @@ function targetInCopy(from: string, link: string): string {
   return isWithin(from, target) ? relative(dirname(link), target) || "." : target;
 }
 
-function copyFolder(from: string, to: string, leftOut: string[]): Promise<void> {
+function copyFolder(from: string, to: string, leftOut: string[], signal: AbortSignal): Promise<void> {
   return cp(from, to, {
     recursive: true,
     preserveTimestamps: true,
     mode: constants.COPYFILE_FICLONE,
     filter(path, copy) {
+      signal.throwIfAborted();
       const stats = lstatSync(path);
       // A .git that is a file or a link leads to the user's own repository.
       if (leftOut.includes(path) || (basename(path) === ".git" && !stats.isDirectory())) return false;
@@ -56,11 +50,16 @@ function copyFolder(from: string, to: string, leftOut: string[]): Promise<void> 
   });
 }
 
-async function copyWorkspace(source: string, folder: string, hidden: string[]): Promise<string> {
+async function copyWorkspace(
+  source: string,
+  folder: string,
+  hidden: string[],
+  signal: AbortSignal,
+): Promise<string> {
   const from = existingFolder(source, "workspace");
   const workspace = join(folder, basename(from));
   const inside = hidden.filter((path) => path !== from && isWithin(from, path));
-  await copyFolder(from, workspace, [...inside, join(from, ".git")]);
+  await copyFolder(from, workspace, [...inside, join(from, ".git")], signal);
   if (gitRootOf(from) === from) {
     await copyRepository(from, workspace);
     await overlook(
@@ -92,11 +91,11 @@ async function restoreWorkspace(
 /** Empties the scratch folder, and fills it for an attempt. */
 export async function prepare(
   runtime: Runtime,
-  { key, plan, attempt }: { key: string; plan: Plan; attempt: Attempt },
+  { salt, id, plan, attempt }: { salt: string; id: string; plan: Plan; attempt: Attempt },
   signal: AbortSignal,
 ): Promise<Place> {
   const { task, arm } = attempt;
-  const scratch = scratchOf(key);
+  const scratch = scratchOf(salt, id);
   await removeAll(scratch);
   mkdirSync(scratch, { mode: 0o700 });
   // A new name each time, since a setup command may have outlived a kill.
@@ -107,14 +106,14 @@ export async function prepare(
   mkdirSync(skills);
   const own = loadSkills(plan.skills).skills;
   for (const { name, folder: from } of arm.selects ? own : [])
-    await copyFolder(from, join(skills, name.replace(/[/\\]|^\./g, "-")), []);
+    await copyFolder(from, join(skills, name.replace(/[/\\]|^\./g, "-")), [], signal);
 
   // An arm with no skills must not find them among the files.
   const withheld = arm.selects ? [] : own.flatMap((skill) => [skill.folder, dirname(skill.path)]);
   const hidden = [storeFolder(runtime), scratch, ...(plan.file ? [plan.file] : []), ...withheld];
   const { workspace, missing } =
     task.sourceRun === undefined
-      ? { workspace: await copyWorkspace(task.workspace ?? "", folder, hidden), missing: [] }
+      ? { workspace: await copyWorkspace(task.workspace ?? "", folder, hidden, signal), missing: [] }
       : await restoreWorkspace(runtime, task.sourceRun, folder);
   if (workspace && task.setup !== undefined) await runSetup(runtime, workspace, task.setup, signal);
   return {
