@@ -4,9 +4,13 @@ import { dirname, join } from "node:path";
 
 const manifest = createRequire(import.meta.url).resolve("refold/package.json");
 
+export function packageFile(path: string): string {
+  return join(dirname(manifest), path);
+}
+
 /** A file that the build made. It is found from the package's root, so that source and build agree. */
 export function builtFile(path: string): string {
-  return join(dirname(manifest), "dist", path);
+  return packageFile(join("dist", path));
 }
 
 export function packageVersion(): string {

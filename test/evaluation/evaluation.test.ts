@@ -1,11 +1,16 @@
 import { execSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { createMachine, fromPromise } from "xstate";
 import { wholeLibraryOfRun } from "../../src/agent/learning/library.js";
+import { trialFolderOf } from "../../src/agent/learning/trial-folder.js";
 import { loadRun } from "../../src/agent/reducer.js";
+import { scratchOf, tidyEvaluation } from "../../src/engine/evaluation/leftovers.js";
+import { EVALUATION } from "../../src/engine/evaluation/plan.js";
 import { openStore } from "../../src/store/store.js";
-import { call, done, toolResults } from "../support/engine.js";
+import { call, done, testEngine, toolResults } from "../support/engine.js";
 import { writeFiles } from "../support/files.js";
 import { report, skillFile, suggest, write } from "../support/skills.js";
 import { treeOf } from "../support/workspace.js";
@@ -191,6 +196,31 @@ test("it waits for approvals, which the usual commands give, and an attempt whos
   expect(server.requests).toHaveLength(16);
 });
 
+test.each(["cancel", "cancel --force"])(
+  "%s leaves no scratch folder of an evaluation that waits",
+  async (command) => {
+    const { evaluate, refold, server } = await evaluation(tasksOn("tidy", 2));
+    const { id } = (await evaluate("--arms", "off", "--json")).json();
+    const scratch = trialFolderOf(workspaceIn(server.requests[0]));
+    expect(existsSync(scratch)).toBe(true);
+
+    expect((await refold(...command.split(" "), id)).code).toBe(0);
+    expect(existsSync(scratch)).toBe(false);
+  },
+);
+
+test("the scratch folder of an evaluation that has failed is removed", async () => {
+  const src = fromPromise(() => Promise.reject(new Error("The disk is full.")));
+  const machine = createMachine({ id: EVALUATION, context: { salt: randomUUID() }, invoke: { src } });
+  const engine = await testEngine();
+  const { id, status, snapshot } = await (await engine.start({ machine })).result();
+  const scratch = scratchOf(snapshot.context.salt, id);
+  writeFiles(scratch, { "files/notes": "" });
+
+  await tidyEvaluation(engine.runtime, { id });
+  expect([status, existsSync(scratch)]).toEqual(["failed", false]);
+});
+
 test("a failed set-up counts for no arm, and where nothing passes the evaluation says why", async () => {
   const broken = tasksOn("tidy", 1, { setup: "echo no registry; exit 3" });
   const { evaluate, workspace, server } = await evaluation(broken, { files: skill("idle", "tidy", "Hm.") });
@@ -236,6 +266,11 @@ test("a bad file or flag is refused before anything runs", async () => {
       stderr: expect.stringContaining(message),
     });
   }
+  for (const words of [[], ["tasks.json", "--example"]])
+    expect(await refold("eval", ...words)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("or else give --example"),
+    });
   expect([server.requests, await engine.list()]).toEqual([[], []]);
 });
 

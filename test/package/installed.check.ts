@@ -6,8 +6,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { done } from "../support/engine.js";
 import { folder, until, writeFiles } from "../support/files.js";
 import { byStep, modelServer } from "../support/model-server.js";
+import { select } from "../support/skills.js";
 import { gitUrl, install, ROOT, sh, tarball } from "./install.js";
 
 const SOURCES = { tarball, git: gitUrl };
@@ -21,12 +23,13 @@ describe.each(Object.keys(SOURCES))("installed from %s", (source) => {
   const bin = join(project, "node_modules/.bin/refold");
   beforeAll(async () => install(project, await SOURCES[source](scratch)));
 
-  test("the package holds the build and the manual, and nothing else", () => {
+  test("the package holds the build, the manual and the example tasks, and nothing else", () => {
     const files = readdirSync(installed, { recursive: true }).filter(
       (path) => !path.startsWith("node_modules") && statSync(join(installed, path)).isFile(),
     );
     const expected = [
       /^(LICENSE|(README|CHANGELOG)\.md|package\.json|docs\/.+\.(md|ts|png))$/,
+      /^examples\/eval\//,
       /^dist\/(fingerprint|config\.schema\.json|store-template\.gz|\w+\/licenses\.txt)$/,
       /^dist\/((bin|lib)\/.+\.js|types\/.+\.d\.ts|inspector\/.+\.(html|js|css|svg))$/,
     ];
@@ -92,6 +95,18 @@ describe.each(Object.keys(SOURCES))("installed from %s", (source) => {
 
   test("the demo runs", async () => {
     expect(await sh(project, [bin], { TMPDIR: folder() })).toMatch(/SIGKILL.*ran once.*Replayed.*Try next/s);
+  });
+
+  test("the example tasks are evaluated with one command", async () => {
+    const model = await modelServer(({ purpose }) => (purpose === "select" ? select("cut-release") : done()));
+    const flags = ["--model", "test-model", "--base-url", model.baseUrl, "--token-budget", "1", "--json"];
+    const cwd = folder();
+    // The budget stops it in the first attempt, and the cancel removes that attempt's folder.
+    const script = '"$0" eval --example --yes --arms cold "$@"; test $? = 4';
+    const { id, planned } = JSON.parse(await sh(cwd, ["sh", "-c", script, bin, ...flags]));
+    await sh(cwd, [bin, "cancel", id]);
+    expect(planned).toBe(15);
+    expect(JSON.stringify(model.requests[0].messages)).toContain("- cut-release: ");
   });
 
   test("a task runs with a config and a tool of the user's, and the inspector shows it", async () => {

@@ -1,5 +1,7 @@
 import { dirname } from "node:path";
+import { RefoldError } from "../../base/errors.js";
 import { parseOptions } from "../../base/options.js";
+import { packageFile } from "../../base/package.js";
 import { armsFor, type EvaluationPlan, reportOf, settingsFor, startOptions } from "../../engine/index.js";
 import { describeFaults, loadSkills } from "../../skills/load.js";
 import { existingFolder } from "../../workspace/paths.js";
@@ -12,11 +14,26 @@ import { type GlobalFlags, ownFlags } from "../flags.js";
 import { defaultSkillFolders, workspaceOf } from "../folders.js";
 import { note, print, printJson } from "../terminal.js";
 
-type EvalFlags = GlobalFlags & EvaluationPlan["options"] & { arms?: string[]; repeat?: number };
+type EvalFlags = GlobalFlags &
+  EvaluationPlan["options"] & { arms?: string[]; repeat?: number; example?: boolean };
 
-export function evaluate(flags: EvalFlags, typed: string): Promise<number> {
-  const { arms: named, repeat = 1, skills: given, yes, tokenBudget, maxCost, ...options } = ownFlags(flags);
-  const { file, tasks, skills: listed } = readTasksFile(typed);
+export function evaluate(flags: EvalFlags, typed: string | undefined): Promise<number> {
+  const {
+    arms: named,
+    repeat = 1,
+    skills: given,
+    example,
+    yes,
+    tokenBudget,
+    maxCost,
+    ...options
+  } = ownFlags(flags);
+  if ((typed === undefined) === !example)
+    throw new RefoldError(
+      "invalid_input",
+      "Name a JSON or YAML file of tasks, or else give --example for those that come with refold.",
+    );
+  const { file, tasks, skills: listed } = readTasksFile(typed ?? packageFile("examples/eval/tasks.yaml"));
   return withEngine(flags, { drives: true }, async (connection) => {
     const { runtime, config } = connection;
     const homes = (): string[] => [

@@ -20,8 +20,9 @@ function recoverArguments(command: Command): void {
 export function addSkillCommands(program: Command): void {
   program.commandsGroup("Skills:");
   program
-    .command("eval <file>")
+    .command("eval [file]")
     .description("measure whether skills and learning help, on the tasks in a JSON or YAML file")
+    .option("--example", "use the example tasks that come with refold, in place of a file")
     .option(
       "--arms <names>",
       "any of off, cold and warm, with commas between (default: all that apply)",
