@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { createMachine, fromPromise } from "xstate";
+import { fromPromise, setup } from "xstate";
 import { wholeLibraryOfRun } from "../../src/agent/learning/library.js";
 import { trialFolderOf } from "../../src/agent/learning/trial-folder.js";
 import { loadRun } from "../../src/agent/reducer.js";
@@ -210,8 +210,12 @@ test.each(["cancel", "cancel --force"])(
 );
 
 test("the scratch folder of an evaluation that has failed is removed", async () => {
-  const src = fromPromise(() => Promise.reject(new Error("The disk is full.")));
-  const machine = createMachine({ id: EVALUATION, context: { salt: randomUUID() }, invoke: { src } });
+  const score = fromPromise(() => Promise.reject(new Error("The disk is full.")));
+  const machine = setup({ actors: { score } }).createMachine({
+    id: EVALUATION,
+    context: { salt: randomUUID() },
+    invoke: { src: "score" },
+  });
   const engine = await testEngine();
   const { id, status, snapshot } = await (await engine.start({ machine })).result();
   const scratch = scratchOf(snapshot.context.salt, id);
