@@ -1,6 +1,6 @@
 # Fifteen small tasks in three families. A model wrote them, with their files, their checks and the one skill.
 #
-#   refold eval examples/eval/tasks.yaml --yes
+#   refold eval --example --yes
 #
 # Each family has house rules that an agent can find in its files. warm learns from two tasks of each, and
 # every arm is measured on the other three. A check shows a checksum where it would give the answer away.

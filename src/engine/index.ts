@@ -105,7 +105,7 @@ export {
   type Plan as EvaluationPlan,
   type Task as EvaluationTask,
 } from "./evaluation/plan.js";
-export { type Report as EvaluationReport, reportOf } from "./evaluation/report.js";
+export { type Report as EvaluationReport, reportOf, whyTooFew } from "./evaluation/report.js";
 export type { Row as AttemptRow } from "./evaluation/score.js";
 export { addEvaluationMachine, startEvaluation } from "./evaluation/start.js";
 export {

@@ -36,6 +36,25 @@ test.each([
   expect(stdout).toMatch(verdict);
   expect(/^The skill (\w+)@\w+ did harm/m.exec(stdout)?.[1]).toBe(name === "harmful" ? name : undefined);
   expect(stderr.match(/^\[\d+\/12\] /gm)).toHaveLength(12);
+  expect(stderr).not.toContain("no verdict");
+});
+
+test("it says at once that the tasks are too few, its figures add up, and each arm gets the same briefing", async () => {
+  const tasks = [...tasksOn("tidy", 1), ...tasksOn("secret", 2, { heldOut: true })];
+  const { evaluate, refold, server } = await evaluation(tasks);
+  const { stdout, stderr } = await evaluate("--yes");
+
+  expect(stderr).toMatch(/^Warning: this will give figures, but no verdict\..*there are 2\.\nRun /);
+  expect(stderr).toContain("4 steps, 440 tokens and 220 for learning, learnt lesson");
+  expect(stdout).toMatch(/^The totals of each arm:\n.*\noff .* 880 +0 +-\nwarm .* 660 +220 +-$/m);
+  expect(stdout).toContain("it would come after 2 tasks.");
+  expect(stdout).toContain(`it used ${880 + 660 + 220 + 440} tokens.\nThat includes 440 tokens`);
+  const [, id] = /what was learnt: .* show (\S+) --json/.exec(stderr);
+  expect((await refold("show", id, "--json")).json().output.learning.skills).toHaveLength(1);
+  // The files are new, and would be so for the early attempts only.
+  expect(JSON.stringify(server.requests.map(({ messages }) => messages))).not.toContain(
+    "Changed in the last",
+  );
 });
 
 test("warm learns only from the other tasks, and the user's skills, records and files stay as they were", async () => {

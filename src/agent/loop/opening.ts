@@ -66,7 +66,8 @@ export async function briefingFor(
   return paragraphs(
     `${dateLine(now)} ${placeBriefing(workspace, `${type()} ${machine()}`, git)}`,
     // After a clone or a checkout every file is recent, and git says better what has changed.
-    workspaceBriefing(git ? { ...holdings, recent: [] } : holdings),
+    // In an evaluation the list would depend on the time of the attempt, and so differ between arms.
+    workspaceBriefing(git || settings.isolated ? { ...holdings, recent: [] } : holdings),
     channel,
   );
 }

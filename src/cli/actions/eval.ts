@@ -2,7 +2,14 @@ import { dirname } from "node:path";
 import { RefoldError } from "../../base/errors.js";
 import { parseOptions } from "../../base/options.js";
 import { packageFile } from "../../base/package.js";
-import { armsFor, type EvaluationPlan, reportOf, settingsFor, startOptions } from "../../engine/index.js";
+import {
+  armsFor,
+  type EvaluationPlan,
+  reportOf,
+  settingsFor,
+  startOptions,
+  whyTooFew,
+} from "../../engine/index.js";
 import { describeFaults, loadSkills } from "../../skills/load.js";
 import { existingFolder } from "../../workspace/paths.js";
 import { withEngine } from "../connect.js";
@@ -52,12 +59,19 @@ export function evaluate(flags: EvalFlags, typed: string | undefined): Promise<n
     // The model is part of the plan, so that no evaluation goes on with another. Flags may come in any order.
     const fixed = Object.entries({ ...options, ...(model !== harness && { model }) }).sort();
     const plan = { tasks, arms, repeat, skills, file, options: Object.fromEntries(fixed) };
+    const tooFew = whyTooFew(plan);
+    if (tooFew) note(`Warning: this will give figures, but no verdict. ${tooFew}`, "yellow");
 
     const { result, rows } = await attendEvaluation(connection, plan, { yes, tokenBudget, maxCost });
     const report = reportOf(plan, rows);
     if (flags.json) await printJson({ id: result.id, status: result.status, ...report });
     else if (rows.length > 0) await print(describeReport(report));
     if (result.status !== "success") return EXIT_OF_STATUS[result.status];
+    if (!flags.json)
+      note(
+        `To see this again, with each attempt and what was learnt: ${connection.command("show", result.id, "--json")}`,
+        "dim",
+      );
     return rows.some(({ counts, isTraining }) => counts && !isTraining) ? EXIT.success : EXIT.failed;
   });
 }

@@ -20,6 +20,7 @@ function outcomeOf({
   passedFirstTry,
   steps,
   tokens,
+  learningTokens,
   learnt,
   cause,
   run,
@@ -27,7 +28,8 @@ function outcomeOf({
   if (!counts) return `does not count. ${oneLine(cause ?? "", 300)}`;
   const verdict = passedFirstTry ? "passed" : passed ? "passed, but not at the first try" : "failed";
   const lessons = learnt.length > 0 ? `, learnt ${learnt.map(({ name }) => name).join(" and ")}` : "";
-  return `${verdict}, ${plural(steps, "step")}, ${tokens} tokens${lessons} (run ${run})`;
+  const learning = learningTokens > 0 ? ` and ${learningTokens} for learning` : "";
+  return `${verdict}, ${plural(steps, "step")}, ${tokens} tokens${learning}${lessons} (run ${run})`;
 }
 
 function adviceFor(result: MachineResult, { command }: Connection): string[] {

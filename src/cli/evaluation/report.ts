@@ -34,7 +34,7 @@ const MEASURES: Record<
 };
 
 function armsTable({ arms }: EvaluationReport): string {
-  return table([
+  return `The totals of each arm:\n${table([
     ["ARM", "PASSED", "FIRST TRY", "STEPS", "TOKENS", "LEARNING TOKENS", "COST"],
     ...Object.entries(arms).map(([name, { runs, passed, passedFirstTry, ...arm }]) => [
       name,
@@ -42,7 +42,7 @@ function armsTable({ arms }: EvaluationReport): string {
       ...[arm.steps, arm.tokens, arm.learningTokens].map(String),
       money(arm.cost),
     ]),
-  ]);
+  ])}`;
 }
 
 function differencesTable(differences: Difference[]): string {
@@ -105,7 +105,7 @@ function paybackLine(
   const [soonest = null, latest = null] = interval ?? [];
   if (tasks === null)
     return `In ${what}, ${isSure && soonest === null ? "learning never pays for itself" : "the payback is inconclusive"}: no saving was measured.`;
-  const after = `after ${plural(tasks, "task")}${interval ? ` (${soonest} to ${latest ?? "never"})` : ""}`;
+  const after = `after ${plural(tasks, "task")}${soonest === latest ? "" : ` (${soonest} to ${latest ?? "never"})`}`;
   return isSure && latest !== null
     ? `In ${what}, learning pays for itself ${after}.`
     : `In ${what}, the payback is inconclusive. At the measured saving, it would come ${after}.`;
@@ -135,6 +135,8 @@ export function describeReport(report: EvaluationReport): string {
     attempts.some((row) => row.isUndercounted) &&
       "The provider did not report all tokens, so those figures are too low.",
     `In all, it used ${spent.tokens} tokens${spent.cost === null ? "" : `, at a cost of ${money(spent.cost)}`}.`,
+    learning &&
+      `That includes ${learning.training.tokens} tokens for doing the tasks that warm learnt from, which count for no arm.`,
   ];
   return paragraphs(
     attempts.length < planned && `Unfinished, with ${attempts.length} of ${planned} attempts made. So far:`,

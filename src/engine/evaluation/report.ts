@@ -107,11 +107,11 @@ export function whyNothingPassed(rows: Row[]): string | undefined {
   return `Every attempt ${what}. ${rows.at(-1)?.cause}`;
 }
 
-function whyTooFew(plan: Plan, differences: Difference[]): string | undefined {
-  const most = Math.max(0, ...differences.map(({ tasks }) => tasks));
+/** `most` is on how many tasks any two arms can be compared. */
+export function whyTooFew(plan: Plan, most = measuredTasks(plan).length): string | undefined {
   if (plan.arms.length < 2 || most >= FEWEST_TASKS) return undefined;
   const which = plan.arms.some(({ learns }) => learns) ? "held-out tasks" : "tasks";
-  return `The runs are too few. A verdict needs ${FEWEST_TASKS} ${which} that each arm has attempted, and there ${most === 1 ? "is" : "are"} ${most}.`;
+  return `The runs are too few. A verdict needs ${FEWEST_TASKS} ${which} that each arm attempts, and there ${most === 1 ? "is" : "are"} ${most}.`;
 }
 
 export function reportOf(plan: Plan, rows: Row[]): Report {
@@ -135,13 +135,14 @@ export function reportOf(plan: Plan, rows: Row[]): Report {
   const differences = names.flatMap((name, index) =>
     names.slice(0, index).flatMap((other) => compare(counted(name), counted(other)) ?? []),
   );
+  const compared = Math.max(0, ...differences.map(({ tasks }) => tasks));
   return {
     planned: attemptsOf(plan).length,
     arms: Object.fromEntries(names.map((name) => [name, armOf(name)])),
     differences,
     harmful: harmfulSkills(names.flatMap(counted), counted("off")),
     learning: learningOf(rows, differences),
-    inconclusive: whyNothingPassed(measured) ?? whyTooFew(plan, differences) ?? null,
+    inconclusive: whyNothingPassed(measured) ?? whyTooFew(plan, compared) ?? null,
     spent: {
       tokens: sum(rows.map((row) => row.tokens + row.learningTokens)),
       cost: costOf(rows.flatMap((row) => [row.cost, row.learningCost])),
