@@ -261,9 +261,12 @@ test("a failed set-up counts for no arm, and where nothing passes the evaluation
 
   const some = await withTasks([...broken, ...tasksOn("other", 1, { setup: "echo right > out" })], "--json");
   expect(some.json()).toMatchObject({ arms: { off: { runs: 1, excluded: 1 } }, differences: [{ tasks: 1 }] });
-  expect((await withTasks(tasksOn("other", 1, { verify: "no-such-runner" }))).stdout).toMatch(
-    /inconclusive\. No attempt passed in any arm.*no-such-runner: command not found/,
-  );
+  expect(await withTasks(tasksOn("other", 1, { verify: "no-such-runner" }))).toMatchObject({
+    stdout: expect.stringMatching(
+      /inconclusive\. No attempt passed in any arm.*no-such-runner: command not found/,
+    ),
+    stderr: expect.stringMatching(/\(off\): failed, .*The check said: .*no-such-runner: command not found/),
+  });
 });
 
 test("a bad file or flag is refused before anything runs", async () => {

@@ -28,8 +28,9 @@ function outcomeOf({
   if (!counts) return `does not count. ${oneLine(cause ?? "", 300)}`;
   const verdict = passedFirstTry ? "passed" : passed ? "passed, but not at the first try" : "failed";
   const lessons = learnt.length > 0 ? `, learnt ${learnt.map(({ name }) => name).join(" and ")}` : "";
+  const why = cause === null ? "" : `. ${oneLine(cause, 200)}`;
   const learning = learningTokens > 0 ? ` and ${learningTokens} for learning` : "";
-  return `${verdict}, ${plural(steps, "step")}, ${tokens} tokens${learning}${lessons} (run ${run})`;
+  return `${verdict}, ${plural(steps, "step")}, ${tokens} tokens${learning}${lessons} (run ${run})${why}`;
 }
 
 function adviceFor(result: MachineResult, { command }: Connection): string[] {
