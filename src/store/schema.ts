@@ -14,7 +14,7 @@
  *
  * A released migration never changes. Add one.
  */
-import { RefoldError } from "../base/errors.js";
+import { codeOf, RefoldError } from "../base/errors.js";
 import { type Backend, type Statement, sql } from "./backend.js";
 
 /** A run's id and the key that an event starts with. A query must spell both just so, to use the index. */
@@ -133,6 +133,8 @@ const MIGRATIONS: string[][] = [
   ],
 ];
 
+export const NO_TABLE = "42P01";
+
 export const SCHEMA_VERSION = MIGRATIONS.length;
 
 export function refuseNewerSchema(version: number): void {
@@ -145,10 +147,12 @@ export function refuseNewerSchema(version: number): void {
 
 /** Applies each missing migration in a transaction of its own. The caller keeps others out meanwhile. */
 export async function migrate(run: Backend["run"], migrations = MIGRATIONS): Promise<void> {
-  const [[exists] = []] = await run([sql("SELECT to_regclass('migrations')")]);
-  if (!exists?.[0]) await run([sql("CREATE TABLE migrations (version integer PRIMARY KEY)")]);
-  const [[latest] = []] = await run([sql("SELECT max(version) FROM migrations")]);
-  const applied = Number(latest?.[0] ?? 0);
+  // Each start asks, and the plainest query has PostgreSQL load the least.
+  const [versions = []] = await run([sql("SELECT version FROM migrations")]).catch((error) => {
+    if (codeOf(error) !== NO_TABLE) throw error;
+    return run([sql("CREATE TABLE migrations (version integer PRIMARY KEY)")]);
+  });
+  const applied = Math.max(0, ...versions.map(([version]) => Number(version)));
   if (applied > migrations.length) refuseNewerSchema(applied);
 
   for (const [index, texts] of migrations.entries()) {

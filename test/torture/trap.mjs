@@ -91,7 +91,8 @@ childProcess.spawn = (...args) => {
 };
 syncBuiltinESMExports();
 
-const { Store } = await import("../../dist/bin/store.js");
+const { loadChunk } = await import("../../dist/bin/code-cache.js");
+const { Store } = loadChunk("./store.cjs");
 const { append } = Store.prototype;
 Store.prototype.append = async function (commit) {
   const has = (type) => commit.events.some((event) => event.type === type);

@@ -5,7 +5,7 @@ import { isDamage } from "../troubles.js";
 import { SeededFS, SyncingFS } from "./filesystems.js";
 import { Housekeeping } from "./housekeeping.js";
 import { readTemplate } from "./template.js";
-import { postgresModule } from "./wasm.js";
+import { enterPostgres, postgresModule } from "./wasm.js";
 import { DatabaseError, endsReady, Messages, readResults } from "./wire.js";
 
 const SETTINGS = [
@@ -63,7 +63,7 @@ export class Database {
     const startParams = [...defaults, ...SETTINGS.flatMap((setting) => ["-c", setting])];
     try {
       const pglite = new RawPGlite({ fs, startParams, onStderr, pgliteWasmModule: postgresModule() });
-      await keepingExitCode(() => pglite.waitReady);
+      await inPostgres(() => pglite.waitReady);
       if (complaint) throw new Error(complaint);
       return new Database(pglite, () => complaint);
     } catch (cause) {
@@ -117,19 +117,19 @@ export class Database {
     const undo = this.#hasMetDamage && this.#disk?.undo.isPossible === true;
     if (!undo) this.#housekeeping.beforeClose();
     // After a panic nothing more may be written, so only the files are closed.
-    if (!this.#crash && !undo) await keepingExitCode(() => this.#pglite.close()).catch(() => {});
+    if (!this.#crash && !undo) await inPostgres(() => this.#pglite.close()).catch(() => {});
     this.#disk?.abandon({ undo });
   }
 
   #send(message: Uint8Array): Row[][] {
     if (this.#crash) throw this.#crash;
     const chunks: Uint8Array[] = [];
-    const { exitCode } = process;
+    const leave = enterPostgres();
     // The call does all its work before it returns, and a crash is reported through #crash.
     this.#pglite
       .execProtocolRawStream(message, { syncToFs: false, onRawData: (bytes) => chunks.push(bytes.slice()) })
       .catch(() => {});
-    if (process.exitCode !== exitCode) process.exitCode = exitCode;
+    leave();
     const reply = Buffer.concat(chunks);
     try {
       if (this.#crash) throw this.#crash;
@@ -169,12 +169,7 @@ function stopped(complaint: string, cause: unknown): DatabaseError {
   return complaint ? new DatabaseError("panic", complaint) : new DatabaseError("abort", messageOf(cause));
 }
 
-/** Emscripten sets the exit code of the whole process when PostgreSQL's main returns. */
-async function keepingExitCode<T>(work: () => Promise<T>): Promise<T> {
-  const { exitCode } = process;
-  try {
-    return await work();
-  } finally {
-    process.exitCode = exitCode;
-  }
+function inPostgres<T>(work: () => Promise<T>): Promise<T> {
+  const leave = enterPostgres();
+  return work().finally(leave);
 }

@@ -5,6 +5,7 @@ import { codeOf, RefoldError } from "../../base/errors.js";
 import { type Row, type Statement, sql } from "../backend.js";
 import { putsContent } from "../content.js";
 import { insertEvents } from "../events.js";
+import { NO_TABLE } from "../schema.js";
 import type { Commit, Store } from "../store.js";
 import { APPLICATION, holdOf, holdOffSweeps, submitter } from "../sweep.js";
 import { creating, onLock } from "./holds.js";
@@ -19,7 +20,6 @@ export interface TransactionClient {
 /** The search path is the application's, and changing it could hide a table of its own. */
 const TABLES = /\b(?<=(?:FROM|INTO) )(?=(?:events|runs|inbox|checkpoints)\b)/g;
 const NO_TRANSACTION = "25P01";
-const NO_TABLE = "42P01";
 const DUPLICATE_KEY = "23505";
 
 /** Savepoints nest, so writes through one client take turns. */
