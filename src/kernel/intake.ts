@@ -1,12 +1,12 @@
 /** Records a batch of requests for a run that no one drives. */
 
 import { RefoldError } from "../base/errors.js";
+import { once } from "../base/once.js";
 import { readEvent } from "../store/events.js";
 import type { Store } from "../store/store.js";
 import { keepsCrashing, needsAdmission } from "./admission.js";
 import type { Journal } from "./journal.js";
 import type { Request } from "./kind.js";
-import type { LoadedRun } from "./recent.js";
 import { apply, type Envelope, lookInto } from "./requests.js";
 
 /** A child that is not stored this long after it was spawned was lost in a crash, or has been deleted. */
@@ -29,7 +29,7 @@ export interface Batch extends RequestOptions {
   isJob?: boolean;
 }
 
-/** `isForWorkers` may cost a query, so it is asked only where that matters. Returns whether the run is to go on. */
+/** Returns whether the run is to go on. */
 export async function recordBatch(
   journal: Journal,
   batch: Batch,
@@ -104,15 +104,20 @@ async function lostChildren({ kind, state, store, clock, isResting }: Journal): 
 /**
  * While any worker lives, the workers drive a run that was queued for them, that one of them has
  * driven, or that needs another machine. A run that a person drives here stays here.
+ * The answer may cost a query, so it comes as a function.
  */
-export async function belongsToWorkers(
+export function belongsToWorkers(
   { store, handsOver }: { store: Store; handsOver: boolean },
-  { kind, state }: LoadedRun,
+  journal: Journal,
   { isJob }: Batch,
-  wasResting: boolean,
-): Promise<boolean> {
+): () => Promise<boolean> {
   const { fleet } = store.backend;
-  if (isJob || handsOver || !fleet) return !isJob && handsOver;
-  const isQueued = state.run.epoch === 0 && !wasResting;
-  return (isQueued || state.run.hadWorker || kind.hooks?.isElsewhere?.(state) === true) && fleet.hasWorkers();
+  const isQueued = journal.state.run.epoch === 0 && !journal.wasResting;
+  return once(async () => {
+    if (isJob || handsOver || !fleet) return !isJob && handsOver;
+    const { kind, state } = journal;
+    return (
+      (isQueued || state.run.hadWorker || kind.hooks?.isElsewhere?.(state) === true) && fleet.hasWorkers()
+    );
+  });
 }

@@ -1,7 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Clock } from "../base/clock.js";
 import { codeOf, RefoldError } from "../base/errors.js";
-import { once } from "../base/once.js";
 import type { Release } from "../store/backend.js";
 import type { StoredEvent } from "../store/chain.js";
 import { lastSeq } from "../store/events.js";
@@ -48,6 +47,7 @@ export const inNoScope = AsyncLocalStorage.snapshot();
 
 /** `locked`: the run's lock is needed and could not be had, or was not taken. */
 type Attempt = { active?: ActiveRun } | "locked";
+type QueuedBatch = Batch & { done?: Promise<Attempt> };
 /** Where a run is driven after a request. Undefined: it is left as it is. */
 type GoesOn = "here" | "elsewhere" | undefined;
 
@@ -68,7 +68,7 @@ export class Kernel implements Writing {
   readonly handsOver: boolean;
   readonly #kinds = new Map<string, () => Kind | Promise<Kind>>();
   readonly #restListeners = new Set<(run: ListedRun) => void>();
-  readonly #writes = new Sequencer<Batch & { done?: Promise<Attempt> }>();
+  readonly #writes = new Sequencer<QueuedBatch>();
   readonly recent: RecentRuns;
   readonly isWorker: boolean;
   #isClosed = false;
@@ -124,19 +124,7 @@ export class Kernel implements Writing {
   /** Gets a request into the run's log, and lets the run go on. It throws the run's refusal. Requests keep their order. */
   async request(id: string, request: Request, options: RequestOptions = {}): Promise<Answer> {
     const envelope: Envelope = { request };
-    let batch = this.#writes.open(id);
-    // Events that come together share a commit.
-    if (batch?.kind === "send" && request.kind === "send") batch.envelopes.push(envelope);
-    else {
-      const own = {
-        ...options,
-        isJob: options.isDue && this.isWorker,
-        kind: request.kind,
-        envelopes: [envelope],
-      };
-      batch = Object.assign(own, { done: this.#writes.add(id, () => this.#deliver(id, own), own) });
-    }
-    const attempt = (await batch.done) as Attempt;
+    const attempt = await this.#enqueue(id, envelope, options);
     if (attempt === "locked") return { events: [], active: this.activeRun(id), isDropped: true };
     if (envelope.outcome instanceof RefoldError) throw envelope.outcome;
     return { events: envelope.outcome ?? [], state: envelope.state, active: attempt.active };
@@ -238,11 +226,29 @@ export class Kernel implements Writing {
     return this.idle().finally(() => this.lanes.close());
   }
 
+  /** Events that come together join one batch, and so share a commit. */
+  #enqueue(id: string, envelope: Envelope, options: RequestOptions): Promise<Attempt> {
+    const { kind } = envelope.request;
+    const open = this.#writes.open(id);
+    if (open?.done && open.kind === "send" && kind === "send") {
+      open.envelopes.push(envelope);
+      return open.done;
+    }
+    const batch: QueuedBatch = {
+      ...options,
+      isJob: options.isDue && this.isWorker,
+      kind,
+      envelopes: [envelope],
+    };
+    batch.done = this.#writes.add(id, () => this.#deliver(id, batch), batch);
+    return batch.done;
+  }
+
   /** A request goes to the run's driver here, or straight into the log, or to another process through the inbox. */
   async #deliver(id: string, batch: Batch): Promise<Attempt> {
     this.#expectOpen();
-    const quick = this.drivers.get(id) ? "locked" : await this.#record(id, batch).catch(unlessConflict);
-    if (quick && quick !== "locked") return quick;
+    const withoutLock = this.drivers.get(id) ? "locked" : await this.#record(id, batch).catch(unlessConflict);
+    if (withoutLock && withoutLock !== "locked") return withoutLock;
     let attempt = await this.#recordUnderLock(id, batch);
     if (attempt !== "locked" || batch.unlessDriven) return attempt;
     await sendByInbox(this, id, batch.envelopes, async () => {
@@ -280,7 +286,7 @@ export class Kernel implements Writing {
       const loaded =
         (await this.recent.take(id, { mustBeCurrent: unlock !== undefined })) ?? (await this.load(id));
       const journal = new Journal(this, loaded.kind, id, loaded);
-      const isForWorkers = once(() => belongsToWorkers(this, loaded, batch, journal.wasResting));
+      const isForWorkers = belongsToWorkers(this, journal, batch);
       let drives = false;
       if (unlock) {
         await journal.kind.hooks?.onLock?.(journal.state);
@@ -309,17 +315,18 @@ export class Kernel implements Writing {
     const drives = hasWork && goesOn === "here";
     const lock = unlock ?? (drives ? await this.#tryLock(stream) : undefined);
     if (drives && !lock) return "locked";
-    const isShared =
+    // The first effect's own commit can take the request along, unless something must come between them.
+    const sharesCommit =
       drives && kind.sharesFirstCommit && !needsAdmission(journal) && state.children.length === 0;
     const commit = async (): Promise<void> => {
       if (drives && !needsAdmission(journal)) isNew ? journal.claim() : journal.takeUp({ byWorker: isJob });
-      if (!isShared) await journal.commit(hasWork ? "working" : "resting");
+      if (!sharesCommit) await journal.commit(hasWork ? "working" : "resting");
       if (isNew) await kind.hooks?.onLock?.(journal.state);
       // A crash may have cut its children short too. The run is still locked, so no one sees the family idle.
       if (goesOn && !state.pause) for (const child of state.children) await this.wake(child.run);
     };
     await unlockIfFails(commit(), lock);
-    if (drives && lock) return { active: await this.#startDriver(journal, lock, isShared) };
+    if (drives && lock) return { active: await this.#startDriver(journal, lock, sharesCommit) };
     if (journal.isResting) this.recent.keep(journal);
     await lock?.();
     if (hasWork && goesOn) await this.#handOver(stream);
@@ -327,9 +334,9 @@ export class Kernel implements Writing {
     return {};
   }
 
-  async #startDriver(journal: Journal, unlock: Release, isShared = false): Promise<ActiveRun> {
+  async #startDriver(journal: Journal, unlock: Release, sharesCommit = false): Promise<ActiveRun> {
     // The effects start in this turn of the event loop, and the first of them to commit takes the request along.
-    if (isShared) journal.firstCommit = new Promise(setImmediate).then(() => journal.commit());
+    if (sharesCommit) journal.firstCommit = new Promise(setImmediate).then(() => journal.commit());
     const active = this.drivers.start(journal, unlock);
     await journal.firstCommit?.catch(async (error) => {
       await active.done.catch(() => {});

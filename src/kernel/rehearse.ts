@@ -17,6 +17,6 @@ export async function rehearse(
   const journal = new Journal(kernel, kind, id, loaded);
   const envelope: Envelope = { request };
   const batch = { ...options, kind: request.kind, envelopes: [envelope] };
-  await recordBatch(journal, batch, [], () => belongsToWorkers(kernel, loaded, batch, journal.wasResting));
+  await recordBatch(journal, batch, [], belongsToWorkers(kernel, journal, batch));
   if (envelope.outcome instanceof RefoldError) throw envelope.outcome;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { assign, createMachine, fromCallback } from "xstate";
+import { assign, createMachine, fromCallback, fromPromise } from "xstate";
 import { eventsOf } from "../support/engine.js";
 import { until } from "../support/files.js";
 import { machine as onMachine } from "../support/fleet.js";
@@ -44,5 +44,26 @@ describeWithPostgres("a user's machine among workers", (postgres) => {
     expect(await eventsOf(run, "event.sent")).toHaveLength(2);
     await until(() => life.length === 5);
     expect(life).toEqual(["action first", "start first", "stop first", "start second", "stop second"]);
+  });
+
+  test("an event that starts a call does not make the run take its earlier steps again", async () => {
+    let assignments = 0;
+    const machine = createMachine({
+      id: "till",
+      // A function has no stored form, so building the actor again would take each step again.
+      context: { format: (cents) => cents / 100 },
+      initial: "open",
+      states: {
+        open: { on: { SCAN: { actions: assign(() => ({ items: ++assignments })) }, PAY: "paying" } },
+        paying: { invoke: { src: fromPromise(async () => "paid"), onDone: "paid" } },
+        paid: { type: "final" },
+      },
+    });
+    const engine = await onMachine(await postgres.newDatabase(), { machines: [machine] });
+    const run = await engine.start({ machine });
+    await run.send({ type: "SCAN" });
+    await run.send({ type: "PAY" });
+    expect((await run.result()).status).toBe("success");
+    expect(assignments).toBe(1);
   });
 });
