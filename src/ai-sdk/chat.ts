@@ -74,7 +74,7 @@ export class Chat {
       if (!(await this.#mayReplace(run)))
         throw new RefoldError(
           "invalid_input",
-          "That would remove someone else's message from this chat. Send a new message instead.",
+          "That would remove someone else's message from this chat, or one that had more tools than you have now. Send a new message instead.",
         );
     // The history has no files, so a page that has been reloaded cannot send them again.
     const next =

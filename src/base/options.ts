@@ -9,14 +9,11 @@ const MOST_LISTED = 16;
 export function describeUnknownKey(key: string, known: readonly string[]): string {
   const plain = (name: string): string => name.toLowerCase().replace(/[-_]/g, "");
   const names = known.map(plain);
-  const nearest = closestMatch(plain(key), names, {
-    maxDistance: known.length > MOST_LISTED ? undefined : Math.max(2, Math.floor(key.length / 2)),
-  });
-  const advice =
-    nearest === undefined
-      ? `The keys are: ${known.join(", ") || "none"}`
-      : `The nearest is "${known[names.indexOf(nearest)]}"`;
-  return `Unknown key "${key}". ${advice}`;
+  const nearest = closestMatch(plain(key), names, { maxDistance: Math.max(2, Math.floor(key.length / 2)) });
+  const unknown = `Unknown key "${key}".`;
+  if (nearest !== undefined) return `${unknown} The nearest is "${known[names.indexOf(nearest)]}"`;
+  if (known.length > MOST_LISTED) return `${unknown} No key is like it, so leave it out`;
+  return `${unknown} The keys are: ${known.join(", ") || "none"}`;
 }
 
 /** `safeParse`, with the nearest key for each unknown one. `alsoKnown` are top-level keys that the caller has taken out. */

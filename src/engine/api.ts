@@ -78,7 +78,7 @@ export interface Engine {
     event: EventFromLogic<Machine>,
     options?: SendOptions,
   ): Promise<SentRun<Machine>>;
-  /** Moves a machine's run to a state of another version. It must have no call in flight. */
+  /** Moves a machine's run to a state of another version. It is refused if that would cut a call short. */
   migrate<Machine extends AnyStateMachine>(
     run: string | { id: string },
     options: MigrateOptions<Machine>,

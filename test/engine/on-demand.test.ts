@@ -50,5 +50,6 @@ test("a schedule of a machine is checked without the agent", async () => {
 
 test("an agent's options are checked when the engine opens", async () => {
   expect((await failure(open({ maxIteration: 3 }))).message).toContain('The nearest is "maxIterations"');
+  expect((await failure(open({ onText() {} }))).message).toContain("No key is like it");
   expect((await failure(open({ machine: [] }))).message).toContain('The nearest is "machines"');
 });
