@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, openSync, rmSync, statSync } from "node:fs";
+import { closeSync, fstatSync, openSync, statSync, unlinkSync } from "node:fs";
 import { codeOf } from "./errors.js";
 import { lazy } from "./lazy.js";
 
@@ -31,7 +31,7 @@ export function tryFileLock(path: string): (() => void) | undefined {
   return () => {
     try {
       // If the folder was replaced, the path may be another holder's.
-      if (isOpenAt(fd, path)) rmSync(path, { force: true });
+      if (isOpenAt(fd, path)) unlinkSync(path);
     } catch {
       // A file left behind is harmless. Only the lock on it counts.
     }

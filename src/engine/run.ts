@@ -76,12 +76,18 @@ export function runHandle<Output>(runtime: Core, id: string, active?: ActiveRun)
 
   async function* events(options?: EventsOptions): AsyncGenerator<RunEvent> {
     const { follow, after = 0, signal } = expectKeys(options, ["follow", "after", "signal"]);
-    const watch = new Watch(store, [id]);
+    const needsDriver = !follow || active !== undefined;
+    const watch = new Watch(
+      store,
+      [id],
+      ({ kind }) => kind === "appended" || (needsDriver && kind !== "posted"),
+    );
     try {
       // From the event before, since that one may have been the last.
       for (let seq = Math.max(0, after - 1); !signal?.aborted; ) {
         // Asked first, so that the read below takes in all that a driver which has left wrote.
-        const driven = (!follow || active !== undefined) && (await isGoing());
+        const driven = needsDriver && (await isGoing());
+        const known = seq;
         let hasEnded = false;
         for await (const stored of readEvents(store, id, { after: seq })) {
           seq = stored.seq;
@@ -94,7 +100,7 @@ export function runHandle<Output>(runtime: Core, id: string, active?: ActiveRun)
         if (!driven) {
           if (active) await rethrow();
           if (!follow) return;
-          if ((await lastSeq(store, id)) === 0) throw noSuchRun(id);
+          if (seq === known && (await lastSeq(store, id)) === 0) throw noSuchRun(id);
         }
         await watch.until({ run: id, after: seq, isGoing: driven ? isGoing : undefined }, signal);
       }

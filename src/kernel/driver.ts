@@ -18,6 +18,9 @@ interface InFlight extends Effect {
   busySince: number;
 }
 
+/** A call's own result takes its effect away too, so this is common, and a new error's stack is dear. */
+const CANCELLED = new Stop("cancelled");
+
 /** Works one run until it ends or waits: starts each pending effect, takes the run's requests, and fires its timers. */
 export class Driver {
   readonly mailbox: Mailbox;
@@ -222,7 +225,7 @@ export class Driver {
     for (const [key, { name, controller }] of this.#inFlight) {
       const [was, is] = [before.get(key), after.get(key)];
       // An effect may itself have moved the run on, and then it is left to finish.
-      if (key !== ownKey && is !== was && is !== name) controller.abort(new Stop("cancelled"));
+      if (key !== ownKey && is !== was && is !== name) controller.abort(CANCELLED);
     }
     this.#stopWaiting();
     this.#wake();

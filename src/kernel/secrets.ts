@@ -114,6 +114,7 @@ export class Secrets {
   readonly #keys: [name: string, value: string][] = [];
   #inLog = new Redactor([]);
   #finder: { key: string; finder: SecretFinder } | undefined;
+  #fixedFinder: SecretFinder | undefined;
   #inOutput: { env: string; redactor: Redactor } | undefined;
 
   /** `values` holds each key by the name of its variable. */
@@ -155,10 +156,22 @@ export class Secrets {
 
   /** Finds the keys and the environment's secrets in a machine's values, which store them by name. */
   finder(): SecretFinder {
+    if (this.#fixedFinder) return this.#fixedFinder;
     const all = [...this.#keys, ...Object.entries(secretVariables(process.env))];
     const key = JSON.stringify(all);
     if (this.#finder?.key !== key) this.#finder = { key, finder: new SecretFinder(all) };
     return this.#finder.finder;
+  }
+
+  /** Reads the environment once for all of `work`, which must not change it. A large one takes long to read. */
+  withOneFinder<Result>(work: () => Result): Result {
+    const outer = this.#fixedFinder;
+    this.#fixedFinder = this.finder();
+    try {
+      return work();
+    } finally {
+      this.#fixedFinder = outer;
+    }
   }
 
   /** The value of a name that `finder` gives. */

@@ -9,7 +9,7 @@ import { clip } from "../base/text.js";
 import type { Secrets } from "../kernel/secrets.js";
 import { sha256 } from "../store/chain.js";
 import { capture } from "./capture.js";
-import { deterministically } from "./determinism.js";
+import { type Draw, deterministically } from "./determinism.js";
 import { editImage, startingAt } from "./edit-image.js";
 import type { Draft, Input, StartedActor, Step } from "./events.js";
 import { contextIn, type Image } from "./image.js";
@@ -56,37 +56,14 @@ export interface TakenStep {
 
 /** It throws a `Misfit` if a migration's code lacks something that the run keeps. */
 export function takeStep(site: StepSite, event: Input): TakenStep {
-  const { tree, image: before, act } = prepare(site, event);
+  const prepared = prepare(site, event);
+  const { tree, act } = prepared;
   let macrostep!: Macrostep;
   try {
     const draws = deterministically(event.at, event.data.step?.draws ?? [], () => {
       macrostep = tree.takeMacrostep(event.seq, act);
     });
-    if (macrostep.runaway) throw new RefoldError("machine_runaway", macrostep.runaway);
-    const { status, error, output } = tree.snapshot;
-    if (status === "error") throw error;
-    if (event.type === "event.sent" && !macrostep.isTaken && status === "active")
-      return { step: { ignored: true }, tree, image: site.image };
-
-    if (macrostep.work.length > 0)
-      tree.work.set(site.batch, [...(tree.work.get(site.batch) ?? []), ...macrostep.work]);
-    const end = status === "done" && {
-      status: "success" as const,
-      output: packCopy(output, tree.code.names),
-    };
-    const repeated = site.repeats && tree.members.get((event.data as { actor: string }).actor);
-    const step: Step = {
-      ...(end ? { end } : changesOf(tree, macrostep)),
-      ...stateOf(tree, macrostep, event.type === "machine.migrated" || !site.image),
-      ...(repeated && { repeated: startOf(repeated, repeated.actor.getSnapshot().input) }),
-      ...{ actions: macrostep.work.length || undefined, draws, taken: macrostep.taken },
-      finished: finishedIn(tree, macrostep, before),
-    };
-    if (site.isOld)
-      return { step: { ...withoutEmpty(step), value: stateOf(tree, macrostep, false).value }, tree };
-    const { image, newInstance } = capture(tree, macrostep, before, site.real?.losses);
-    if (newInstance && "output" in event.data && event.data.output.lossy) throw madeFromLossy(newInstance);
-    return { step: withoutEmpty(step), tree, image };
+    return tree.code.names.secrets.withOneFinder(() => describeStep(site, event, prepared, macrostep, draws));
   } catch (error) {
     const isUnhandled = event.type === "actor.failed" && !site.repeats && error === act.value;
     return {
@@ -94,6 +71,43 @@ export function takeStep(site: StepSite, event: Input): TakenStep {
       tree,
     };
   }
+}
+
+/** It throws if the step has failed. */
+function describeStep(
+  site: StepSite,
+  event: Input,
+  { tree, image: before }: Prepared,
+  macrostep: Macrostep,
+  draws: Draw[],
+): TakenStep {
+  if (macrostep.runaway) throw new RefoldError("machine_runaway", macrostep.runaway);
+  const { status, error, output } = tree.snapshot;
+  if (status === "error") throw error;
+  if (event.type === "event.sent" && !macrostep.isTaken && status === "active")
+    return { step: { ignored: true }, tree, image: site.image };
+
+  if (macrostep.work.length > 0)
+    tree.work.set(site.batch, [...(tree.work.get(site.batch) ?? []), ...macrostep.work]);
+  const end = status === "done" && {
+    status: "success" as const,
+    output: packCopy(output, tree.code.names),
+  };
+  const repeated = site.repeats && tree.members.get((event.data as { actor: string }).actor);
+  const step: Step = {
+    ...(end ? { end } : actorsAndTimersOf(tree, macrostep)),
+    ...stateOf(tree, macrostep, event.type === "machine.migrated" || !site.image),
+    ...(repeated && { repeated: startOf(repeated, repeated.actor.getSnapshot().input) }),
+    actions: macrostep.work.length || undefined,
+    draws,
+    taken: macrostep.taken,
+    finished: finishedIn(tree, macrostep, before),
+  };
+  if (site.isOld)
+    return { step: { ...withoutEmpty(step), value: stateOf(tree, macrostep, false).value }, tree };
+  const { image, newInstance } = capture(tree, macrostep, before, site.real?.losses);
+  if (newInstance && "output" in event.data && event.data.output.lossy) throw madeFromLossy(newInstance);
+  return { step: withoutEmpty(step), tree, image };
 }
 
 function madeFromLossy(path: string): RefoldError {
@@ -238,7 +252,7 @@ function stateOf(
   return { value: snapshot.value, tags: [...snapshot.tags], accepts: acceptedBy(snapshot) };
 }
 
-function changesOf(tree: ActorTree, macrostep: Macrostep): Step {
+function actorsAndTimersOf(tree: ActorTree, macrostep: Macrostep): Step {
   const isAlive = ({ key }: Member): boolean => tree.members.has(key);
   const isNew = (member: Member): boolean => macrostep.touched.get(member) === undefined;
   const others = [...macrostep.touched.keys()].filter((member) => member !== tree.root);

@@ -1,6 +1,8 @@
 /** What a caller gives with a request to a run, and gets back. */
 
 import { userInfo } from "node:os";
+import { tryRead } from "../base/errors.js";
+import { once } from "../base/once.js";
 import type { ActiveRun } from "../kernel/drivers.js";
 
 /** A run that has been set going. `active` is there if this process drives it. */
@@ -47,10 +49,8 @@ export interface AnswerOptions extends Decision {
   call?: string;
 }
 
+const userName = once(() => tryRead(() => userInfo().username) ?? "unknown");
+
 export function whoIs({ by }: Decision = {}): string {
-  try {
-    return by ?? userInfo().username;
-  } catch {
-    return "unknown";
-  }
+  return by ?? userName();
 }

@@ -61,7 +61,7 @@ export async function becomeOwner(
   };
   const run = async (statements: Statement[]): Promise<Row[][]> => {
     try {
-      if (stopIfReplaced()) throw replaced(folder);
+      if (isReplaced) throw replaced(folder);
       const results = (database as Database).run(statements);
       // A commit that went to files that are no longer the store's is not acknowledged.
       if (stopIfReplaced()) throw replaced(folder);

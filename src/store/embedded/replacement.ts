@@ -53,16 +53,18 @@ export class ReplacementGuard {
   /** It keeps a new control file from getting the old one's inode, and so its stamp. */
   readonly #pin: FolderPin;
   readonly #stamps = new WeakMap<object, string | undefined>();
+  readonly #controlFile: string;
   #control: string | undefined;
   #isReplaced = false;
 
-  constructor(private readonly data: string) {
+  constructor(data: string) {
+    this.#controlFile = controlFile(data);
     this.#pin = new FolderPin(data);
     this.#control = controlStamp(data);
   }
 
   get isReplaced(): boolean {
-    this.#isReplaced ||= controlStamp(this.data) !== this.#control;
+    this.#isReplaced ||= stampOf(this.#controlFile) !== this.#control;
     return this.#isReplaced;
   }
 

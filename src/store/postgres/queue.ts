@@ -13,7 +13,8 @@ import { isContention, QUEUE_SCHEMA, type Server, SILENCE_MS } from "./server.js
 import { parametersOf, withParameters } from "./url.js";
 
 const QUEUE = "refold-runs";
-const SET_UP = `SET search_path = ${QUEUE_SCHEMA}; SET idle_in_transaction_session_timeout = ${SILENCE_MS}`;
+/** Its commits need no sync, since the sweep makes a lost job again from the log. */
+const SET_UP = `SET search_path = ${QUEUE_SCHEMA}; SET synchronous_commit = off; SET idle_in_transaction_session_timeout = ${SILENCE_MS}`;
 const STALLED_CHECK_MS = 500;
 /** The log is the record, so a job leaves nothing behind. Its priority lets a job with none go first. */
 const JOB = { removeOnComplete: true, removeOnFail: true, priority: 1 };
