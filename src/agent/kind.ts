@@ -1,5 +1,5 @@
 import { RefoldError } from "../base/errors.js";
-import type { Hooks, Kind, Performer } from "../kernel/kind.js";
+import type { Kind, KindHooks, Performer } from "../kernel/kind.js";
 import { budgetNews } from "../runs/family.js";
 import { decide } from "./decide.js";
 import { EFFECTS } from "./effects.js";
@@ -54,7 +54,7 @@ export function agentKind(runtime: () => Runtime): Kind<RunState, Draft> {
   };
 }
 
-function hooksOf(runtime: () => Runtime): Hooks<RunState, Draft> {
+function hooksOf(runtime: () => Runtime): KindHooks<RunState, Draft> {
   const changesIn = (request: unknown): Partial<Settings> =>
     (request as Partial<Of<"resume">> | undefined)?.changes ?? {};
   return {

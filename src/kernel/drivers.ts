@@ -37,7 +37,7 @@ export class Drivers {
   readonly admission: Admission;
   readonly #byRun = new Map<string, { driver: Driver; active: ActiveRun }>();
   /** What `close` or `pauseAll` does to each driver, also to one that is only about to start. */
-  readonly #orders: ((driver: Driver) => void)[] = [];
+  readonly #forAll: ((driver: Driver) => void)[] = [];
 
   constructor(private readonly host: Host) {
     this.admission = new Admission(host.store);
@@ -62,7 +62,7 @@ export class Drivers {
       noteIdle();
       this.host.store.announce({ kind: "idle", stream });
     });
-    for (const order of this.#orders) order(driver);
+    for (const act of this.#forAll) act(driver);
     const admission = this.#admit(driver);
     const run = async (): ActiveRun["done"] => {
       let isSound = false;
@@ -95,7 +95,7 @@ export class Drivers {
   }
 
   close(why: "interrupted" | "lost"): void {
-    this.#order((driver) => driver.interrupt(why));
+    this.#toEach((driver) => driver.interrupt(why));
   }
 
   windDown(): void {
@@ -104,16 +104,16 @@ export class Drivers {
 
   /** Pauses each run that has work left. The commit does not wait for that work to stop. */
   pauseAll(by: string): void {
-    this.#order(({ journal }) => {
+    this.#toEach(({ journal }) => {
       if (journal.effects.every(({ isEndless }) => isEndless)) return;
       journal.record("run.paused", { by });
       journal.commit().catch(() => {});
     });
   }
 
-  #order(order: (driver: Driver) => void): void {
-    this.#orders.push(order);
-    for (const { driver } of this.#byRun.values()) order(driver);
+  #toEach(act: (driver: Driver) => void): void {
+    this.#forAll.push(act);
+    for (const { driver } of this.#byRun.values()) act(driver);
   }
 
   async #drive(driver: Driver, admission: Admitted | Blocked): ActiveRun["done"] {

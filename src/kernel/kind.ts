@@ -107,11 +107,11 @@ export interface Kind<State extends KernelState = KernelState, Event extends Dra
   tally?(): Tally<State, Event>;
   /** Settles what was open where a run was forked. */
   onFork?(state: State): Event[];
-  hooks?: Hooks<State, Event>;
+  hooks?: KindHooks<State, Event>;
 }
 
 /** Where a kind has a say in who drives its runs, and when. */
-export interface Hooks<State extends KernelState, Event extends Draft> {
+export interface KindHooks<State extends KernelState, Event extends Draft> {
   /** Whether a request only says something, so that taking it leaves nothing that must be driven. */
   isMessage?(request: Request): boolean;
   /** Throws to refuse a request from the inbox, whose sender may have lacked the code to check it. */

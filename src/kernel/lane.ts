@@ -70,7 +70,7 @@ export class Turn {
     // After a crash nothing can be stored, and the others find out that this process is gone.
     if (signal.aborted && signal.reason.why !== "lost") {
       await store.query((signal.reason.why === "cancelled" ? leaving : steppingAside)(this.asker));
-      this.lane.send();
+      this.lane.update();
     }
     signal.throwIfAborted();
   }
@@ -98,11 +98,11 @@ function noChanges(): LaneChanges & {
   return { asks: [], begun: [], ended: [], unused: [], lost: [], answers: [] };
 }
 
-/** Sends a lane's changes in order, many to a transaction, and keeps its line moving for as long as it has one. */
+/** Stores a lane's changes in order, many to a transaction, and keeps its line moving for as long as it has one. */
 export class Lane {
   hasLine = false;
   /** Settles once all changes so far are stored. */
-  sending: Promise<void> | undefined;
+  updating: Promise<void> | undefined;
   #changes = noChanges();
   #hasNews = false;
   #holders: string[] = [];
@@ -122,7 +122,7 @@ export class Lane {
     const taken = await new Promise<Taken>((resolve, reject) => {
       this.#changes.asks.push(asker);
       this.#changes.answers.push({ resolve, reject });
-      this.send();
+      this.update();
     });
     if (taken) metrics()?.laneWait(this.name, this.host.clock.now() - taken.joinedAt);
     return taken?.position;
@@ -130,17 +130,18 @@ export class Lane {
 
   note(what: "begun" | "ended" | "unused", position: string): void {
     this.#changes[what].push(position);
-    this.send();
+    this.update();
   }
 
-  send(): void {
+  /** Has the store take the changes so far, and call whoever is next. */
+  update(): void {
     this.#hasNews = true;
-    this.sending ??= (async (): Promise<void> => {
+    this.updating ??= (async (): Promise<void> => {
       while (this.#hasNews) {
         await new Promise(setImmediate);
-        await this.#sendNow();
+        await this.#updateNow();
       }
-      this.sending = undefined;
+      this.updating = undefined;
     })();
   }
 
@@ -150,7 +151,7 @@ export class Lane {
     [this.#poll, this.#cancelAlarm] = [undefined, undefined];
   }
 
-  async #sendNow(): Promise<void> {
+  async #updateNow(): Promise<void> {
     const { store, clock } = this.host;
     const changes = this.#changes;
     [this.#changes, this.#hasNews] = [noChanges(), false];
@@ -199,7 +200,7 @@ export class Lane {
     this.#cancelAlarm =
       opensAt === undefined
         ? undefined
-        : clock.after(opensAt - clock.now(), () => this.send(), { isBackground: true });
+        : clock.after(opensAt - clock.now(), () => this.update(), { isBackground: true });
   }
 
   async #lookForLost(holders: string[]): Promise<void> {
@@ -213,6 +214,6 @@ export class Lane {
   async #look(): Promise<void> {
     this.#poll = undefined;
     await this.#lookForLost(this.#holders);
-    if (!this.host.isClosed()) this.send();
+    if (!this.host.isClosed()) this.update();
   }
 }

@@ -44,7 +44,7 @@ export class Lanes {
   }
 
   get isSettled(): boolean {
-    return [...this.#lanes.values()].every(({ sending }) => !sending);
+    return [...this.#lanes.values()].every(({ updating }) => !updating);
   }
 
   /** Whether this process keeps the lane's line moving. */
@@ -90,12 +90,12 @@ export class Lanes {
 
   /** Someone has left a line, and may have been called already. */
   moveOn(): void {
-    for (const lane of this.#lanes.values()) if (lane.hasLine && !this.#isClosed) lane.send();
+    for (const lane of this.#lanes.values()) if (lane.hasLine && !this.#isClosed) lane.update();
   }
 
   /** Resolves once all changes so far are stored. */
   settled(): Promise<unknown> {
-    return Promise.all([...this.#lanes.values()].map(({ sending }) => sending));
+    return Promise.all([...this.#lanes.values()].map(({ updating }) => updating));
   }
 
   /** Takes up the lines that no process may be tending, as after a restart. */
@@ -103,8 +103,8 @@ export class Lanes {
     for (const name of await lanesWithLines(this.#host.store)) {
       const lane = this.#lane(name);
       if (lane.hasLine) continue;
-      lane.send();
-      await lane.sending;
+      lane.update();
+      await lane.updating;
     }
   }
 

@@ -7,7 +7,7 @@ import { isCall } from "./logic.js";
 import { pathOf, shapeOf } from "./shapes.js";
 import { decode } from "./stored/decode.js";
 import { Encoder, type Losses, packCopy } from "./stored/encode.js";
-import { redacted } from "./stored/nodes.js";
+import { put, redacted } from "./stored/nodes.js";
 import type { ActorTree, Macrostep, Member, PendingTimer } from "./tree.js";
 import type { Work } from "./work.js";
 import { activeNodes, setSnapshot } from "./xstate-internals.js";
@@ -129,7 +129,10 @@ export function capture(
 type NameOf = (value: object) => string | undefined;
 
 function withoutUndefined<Fields extends object>(fields: Fields): Fields {
-  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Fields;
+  const kept = {} as Fields;
+  for (const key of Object.keys(fields) as (keyof Fields & string)[])
+    if (fields[key] !== undefined) put(kept as Record<string, unknown>, key, fields[key]);
+  return kept;
 }
 
 function referencesOf(part: object): string[] {
@@ -165,7 +168,11 @@ function originOf(tree: ActorTree, member: Member, nameOf: NameOf): NonNullable<
   const usesEvent = owner && isCall(kind) && typeof owner.invoke.find(isInvoke)?.input === "function";
   const cause = kind === "machine" ? member.input : usesEvent ? member.cause : undefined;
   return {
-    ...{ ...names, parent: nameOf(parent), invoke, systemId, initialKeys },
+    ...names,
+    parent: nameOf(parent),
+    invoke,
+    systemId,
+    initialKeys,
     logic: invoke ? undefined : named ? { name: named[0] } : path === undefined ? undefined : { path },
     syncSnapshot: syncSnapshot || undefined,
     cause: cause === undefined ? undefined : packCopy(cause, tree.code.names, { refs: tree }),

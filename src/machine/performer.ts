@@ -124,7 +124,12 @@ async function deliver(
   await journal.commit();
   const { id, status, output, error, machine, snapshot, labels } = resultOf(runtime.machines, state);
   const result = {
-    ...{ id, status, answer: null, output: toJson(output), sessionKey: null, labels },
+    id,
+    status,
+    answer: null,
+    output: toJson(output),
+    sessionKey: null,
+    labels,
     error: error && { code: error.code, message: error.message },
     machine: { id: machine.id, version: machine.version, value: snapshot.value },
   };

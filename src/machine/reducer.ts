@@ -203,7 +203,7 @@ function tooLarge(patch: Patch | undefined, { end }: Step): Step["failed"] {
   };
 }
 
-/** A migration drops actors and timers before its turn, so the turn does not know of them. */
+/** A migration drops actors and timers before its macrostep, which therefore does not know of them. */
 function leftBehind({ actors, timers }: MachineState, tree: ActorTree): Step {
   return {
     stopped: actors.map(({ actor }) => actor).filter((key) => !tree.members.has(key)),

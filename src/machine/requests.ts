@@ -71,15 +71,7 @@ export function decide(machines: Registry, state: MachineState, given: unknown):
   if (asked.kind === "resume")
     return [...rejoin(state), ...(run.outcome || state.failure ? [] : resume(state, asked))];
   if (asked.kind === "cancel") return cancel(machines, state, asked);
-  // A machine that has finished may still have actions to retry or to decide on.
-  const isAboutActions =
-    !state.ended || state.failure ? ["retry", "approve", "deny"].includes(asked.kind) : false;
-  if (
-    run.outcome &&
-    !(isAboutActions && state.batches.length > 0) &&
-    !(state.failure && asked.kind === "retry")
-  )
-    throw hasFinished(run.id, run.outcome.status);
+  if (run.outcome && !isTakenAfterOutcome(state, asked)) throw hasFinished(run.id, run.outcome.status);
   const isForFailed = ["retry", "migrate"].includes(asked.kind) || (asked.kind === "message" && !state.ended);
   if (state.failure && !isForFailed)
     throw new RefoldError(
@@ -109,6 +101,13 @@ export function decide(machines: Registry, state: MachineState, given: unknown):
         data: { call, by: asked.by, reason: asked.reason },
       }));
   }
+}
+
+/** A machine that has finished may still have actions to retry or to decide on. */
+function isTakenAfterOutcome({ ended, failure, batches }: MachineState, { kind }: Request): boolean {
+  if (failure && kind === "retry") return true;
+  const hasOpenActions = batches.length > 0 && (!ended || failure !== undefined);
+  return hasOpenActions && ["retry", "approve", "deny"].includes(kind);
 }
 
 /** What the run records for a request that it has refused, where the refusal is not the last word. */

@@ -108,6 +108,15 @@ export function contextOf({ names }: Code, { image }: MachineState, tree: ActorT
   });
 }
 
+function fitOf(
+  code: Code,
+  { machine, inputs }: MachineState,
+  tree: ActorTree | undefined,
+): MachineReport["code"] {
+  if (!code.find(machine) && inputs.count > 0) return "missing";
+  return tree || inputs.seq === 0 ? "matches" : "changed";
+}
+
 export function resultOf(code: Code, state: MachineState): MachineResult {
   const { run, value, tags, usage, machine, failure } = state;
   const tree = treeOf(code, state);
@@ -117,7 +126,11 @@ export function resultOf(code: Code, state: MachineState): MachineResult {
   // Newer code may take more events than the log knows of.
   const events = failure ? [] : tree && !run.outcome ? acceptedBy(tree.snapshot) : state.accepts;
   const plain: Omit<MachineResult, "output"> = structuredClone({
-    ...{ id, task, status, steps, forkedFrom },
+    id,
+    task,
+    status,
+    steps,
+    forkedFrom,
     ...(run.labels && { labels: run.labels }),
     error: errorOf(state),
     warnings: [
@@ -152,12 +165,7 @@ export function resultOf(code: Code, state: MachineState): MachineResult {
         })),
       }),
       ...(state.cancel && !run.outcome && { cancelling: true as const }),
-      code:
-        !code.find(machine) && state.inputs.count > 0
-          ? "missing"
-          : tree || state.inputs.seq === 0
-            ? "matches"
-            : "changed",
+      code: fitOf(code, state, tree),
       ...(!tree && state.cache.misfit !== undefined && { misfit: state.cache.misfit }),
     },
     waitingFor: [

@@ -36,7 +36,11 @@ export async function callTool(
     isCovered: isCovered(settings, journal.state.alwaysAllowed, name),
   });
   const where = {
-    ...{ runId, callId, context, workspace: settings.workspace, clock: runtime.clock },
+    runId,
+    callId,
+    context,
+    workspace: settings.workspace,
+    clock: runtime.clock,
     openProgress: () => openProgress(runtime, journal.state, callId),
   };
   // Only a hook reads the text.

@@ -30,7 +30,7 @@ export function changesOfStep(view: MachineView, event: Input, step: Step, retri
     if (step.ignored) return { inputs: counted, held, deferred };
     const cancel = cancels ? { by } : view.cancel;
     return {
-      ...changesOfTurn({ ...view, cancel }, event, step),
+      ...changesOfMacrostep({ ...view, cancel }, event, step),
       held,
       deferred,
       cancel,
@@ -60,7 +60,7 @@ export function dueBatch({ batches }: MachineView): number | undefined {
   return batches.find(({ status }) => status === "due")?.batch;
 }
 
-function changesOfTurn(view: MachineView, { type, data, seq, at }: Input, step: Step): Changes {
+function changesOfMacrostep(view: MachineView, { type, data, seq, at }: Input, step: Step): Changes {
   const isMigration = type === "machine.migrated";
   // In format 2, a migration ended all actors and timers without naming them.
   const keepsNothing = isMigration && step.patch === undefined && !view.image;
@@ -161,7 +161,9 @@ export function changesOf(view: MachineView, event: Placed, before: MachineView)
     case "run.cancelled":
       return {
         ...endWith({ ...view, cancel: data }, { status: "cancelled" }),
-        ...{ cancel: data, isStopped: true, compensating: data.force ? [] : view.compensating },
+        cancel: data,
+        isStopped: true,
+        compensating: data.force ? [] : view.compensating,
         ...(view.failure && nextOutcome(view)),
       };
     case "machine.failed": {

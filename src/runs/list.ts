@@ -32,9 +32,17 @@ const FROM_SCHEMA_3 = ["machine", "version", "states", "enteredBefore", "waiting
 
 /** What counts as a step: an agent's turn, or an event that goes into a machine. */
 const STEP_EVENTS = [
-  ...["model.replied", "attempt.requested"],
-  ...["machine.started", "machine.migrated", "step.retried", "event.sent", "timer.fired"],
-  ...["actor.done", "actor.failed", "actor.updated", "actor.sent"],
+  "model.replied",
+  "attempt.requested",
+  "machine.started",
+  "machine.migrated",
+  "step.retried",
+  "event.sent",
+  "timer.fired",
+  "actor.done",
+  "actor.failed",
+  "actor.updated",
+  "actor.sent",
 ];
 
 /** The row of a run at work is not written for each step, so readers count the later ones. */

@@ -15,7 +15,7 @@ import type { SharedDraft } from "./events.js";
 import { askHook, type HookCall, type HookedRun, isHooked } from "./hooks.js";
 import type { Runtime } from "./runtime.js";
 
-/** The types of the fatal errors that are not a tool's own. */
+/** The `errorType` of a call whose hook has thrown. */
 export const HOOK_FAILED = "HookFailed";
 
 /** How long a call that has been told to stop may take to say how far it got. */

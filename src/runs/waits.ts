@@ -66,20 +66,25 @@ export type Wait =
   | WaitOf<"listener", "live">;
 
 export const WAIT_KINDS = [
-  ...(["approval", "unknown", "client", "question", "fallback", "budget", "provider", "delivery"] as const),
-  ...([
-    "child",
-    "session",
-    "crashes",
-    "paused",
-    "code",
-    "event",
-    "rejected",
-    "lane",
-    "timer",
-    "listener",
-  ] as const),
-] satisfies Wait["kind"][];
+  "approval",
+  "unknown",
+  "client",
+  "question",
+  "fallback",
+  "budget",
+  "provider",
+  "delivery",
+  "child",
+  "session",
+  "crashes",
+  "paused",
+  "code",
+  "event",
+  "rejected",
+  "lane",
+  "timer",
+  "listener",
+] as const satisfies Wait["kind"][];
 
 /** Whether a bare `approve` or `deny` settles it. */
 export function isDecision({ kind }: Wait): boolean {
