@@ -93,7 +93,7 @@ async function performerFor(runtime: Runtime, journal: Journal): Promise<Perform
   };
   return {
     async perform(_effect, signal) {
-      const work = (): Promise<void> => perform({ ...shared, signal });
+      const work = (): Promise<void> => perform({ signal, ...shared });
       return void (await (trace ? trace.withinRun(work) : work()));
     },
     close(error) {

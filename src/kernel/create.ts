@@ -62,8 +62,8 @@ export function createRun<State extends KernelState, Event extends Draft>(
       }),
     );
     const forWorkers = kernel.handsOver || (detach && kernel.store.backend.fleet !== undefined) || undefined;
-    const header = { format: FORMAT_VERSION, machines, id, uid: randomUUID(), forWorkers };
-    journal.recordAll([{ type: "run.started", data: { ...header, ...started } } as Draft as Event]);
+    const data = { format: FORMAT_VERSION, machines, id, uid: randomUUID(), forWorkers, ...started };
+    journal.recordAll([{ type: "run.started", data } as Draft as Event]);
     await prepare?.(journal);
     return journal;
   };

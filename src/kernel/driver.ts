@@ -187,10 +187,10 @@ export class Driver {
     const { journal } = this;
     const { seq } = journal.state;
     const inFlight = {
-      ...effect,
       controller: new AbortController(),
       idleWaits: 0,
       busySince: performance.now(),
+      ...effect,
     };
     const { signal } = inFlight.controller;
     // Work that an effect does side by side all listens to its one signal.

@@ -72,7 +72,7 @@ export function capture(
         invoke,
         logic = invoke || !member.parent || hasStopped ? undefined : opaqueLogic(member, encoder),
       } = member.origin;
-      return { ...member.origin, logic, hasStopped, ...(live.machine && statesOf(live, nameOf)), snapshot };
+      return { hasStopped, ...member.origin, logic, ...(live.machine && statesOf(live, nameOf)), snapshot };
     });
   }
 
@@ -156,7 +156,7 @@ function originOf(tree: ActorTree, member: Member, nameOf: NameOf): NonNullable<
     kind === "machine"
       ? JSON.parse(withoutSecrets(JSON.stringify(member.initialKeys ?? {}), tree))
       : undefined;
-  if (!parent) return { ...names, initialKeys };
+  if (!parent) return { initialKeys, ...names };
   const snapshot = parent.getSnapshot() as AnyMachineSnapshot;
   const isInvoke = (one: { id: string; src: unknown }): boolean => one.id === actor.id && one.src === src;
   const owner = activeNodes(snapshot).find((node) => node.invoke.some(isInvoke));
@@ -168,8 +168,8 @@ function originOf(tree: ActorTree, member: Member, nameOf: NameOf): NonNullable<
   const usesEvent = owner && isCall(kind) && typeof owner.invoke.find(isInvoke)?.input === "function";
   const cause = kind === "machine" ? member.input : usesEvent ? member.cause : undefined;
   return {
-    ...names,
     parent: nameOf(parent),
+    ...names,
     invoke,
     systemId,
     initialKeys,

@@ -95,11 +95,11 @@ function describeStep(
   };
   const repeated = site.repeats && tree.members.get((event.data as { actor: string }).actor);
   const step: Step = {
+    draws,
     ...(end ? { end } : actorsAndTimersOf(tree, macrostep)),
     ...stateOf(tree, macrostep, event.type === "machine.migrated" || !site.image),
     ...(repeated && { repeated: startOf(repeated, repeated.actor.getSnapshot().input) }),
     actions: macrostep.work.length || undefined,
-    draws,
     taken: macrostep.taken,
     finished: finishedIn(tree, macrostep, before),
   };

@@ -233,12 +233,12 @@ export class ActorTree implements Refs {
     const parent = origin.parent && this.memberOf(origin.parent);
     const { key, sessionId } = this.#restoring ?? this.#namesFor(origin);
     const member: Member = {
-      ...origin,
       key,
       actor,
       tree: this,
       kind: kindOf(origin.logic),
       depth: parent ? parent.depth + 1 : 0,
+      ...origin,
     };
     this.#byActor.set(actor, member);
     if (parent && this.#macrostep) {

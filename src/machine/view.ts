@@ -30,10 +30,10 @@ export function changesOfStep(view: MachineView, event: Input, step: Step, retri
     if (step.ignored) return { inputs: counted, held, deferred };
     const cancel = cancels ? { by } : view.cancel;
     return {
-      ...changesOfMacrostep({ ...view, cancel }, event, step),
       held,
       deferred,
       cancel,
+      ...changesOfMacrostep({ ...view, cancel }, event, step),
       ...(cancels && view.failure && nextOutcome(view)),
     };
   }
@@ -89,6 +89,7 @@ function changesOfMacrostep(view: MachineView, { type, data, seq, at }: Input, s
   ];
   const opensBatch = step.actions && dueBatch(view) === undefined;
   return {
+    startAt: null,
     ...(isMigration && { machine: data.machine, migration: data.plan }),
     ...(step.value !== undefined && {
       value: step.value,
@@ -96,7 +97,6 @@ function changesOfMacrostep(view: MachineView, { type, data, seq, at }: Input, s
       tags: step.tags ?? [],
       accepts: step.accepts ?? [],
     }),
-    startAt: null,
     actors: children ? actors.map((one) => ({ ...one, value: children[one.actor] ?? one.value })) : actors,
     timers: timers.sort((a, b) => a.at - b.at),
     batches: opensBatch ? [...view.batches, { batch: seq, status: "due" }] : view.batches,
