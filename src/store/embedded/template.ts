@@ -20,7 +20,7 @@ export function packTemplate(folder: string): Buffer {
     const path = join(folder, name);
     return { name, data: statSync(path).isFile() ? readFileSync(path) : undefined };
   });
-  return gzipSync(createTar(files, { attrs: { mtime: 0 } }));
+  return gzipSync(createTar(files, { attrs: { mtime: 0 } }), { level: 9 });
 }
 
 export function readTemplate(): TemplateEntry[] {
