@@ -70,7 +70,7 @@ async function attempt(
       // An attempt that was given up may go on running, and must not be taken for the next.
       if (!signal.aborted && !isSettled) progress(data);
     };
-    return run(definition, input, { ...call, idempotencyKey, signal, progress: report }).finally(() => {
+    return run(definition, input, { progress: report, ...call, idempotencyKey, signal }).finally(() => {
       isSettled = true;
     });
   };

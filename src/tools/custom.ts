@@ -32,7 +32,7 @@ export function customTool(definition: ToolDefinition, site: CustomSite): Tool {
     effect,
     writesFiles,
     irreversible: effect !== "read" && !(effect === "idempotent" && definition.key),
-    check: (input, callId = "") => validCallOf(definition, copyJson(input), { ...site, callId }, resultOf),
+    check: (input, callId = "") => validCallOf(definition, copyJson(input), { callId, ...site }, resultOf),
   };
 }
 

@@ -145,7 +145,7 @@ export const calls: Projection<CallsView, Before> = projection(initial, {
         voidsApproval(data, call.arguments) && { question: undefined, decision: undefined }),
     });
   },
-  "tool.started": (view, { data, seq }) => change(view, data.call, { started: { ...data, seq } }),
+  "tool.started": (view, { data, seq }) => change(view, data.call, { started: { seq, ...data } }),
   "tool.retrying": (view, { data: { call, attempt, retryAt } }) =>
     change(view, call, { retry: { attempt, retryAt } }),
   "tool.finished": (view, { data }, { calls: before }) => {

@@ -79,7 +79,7 @@ export function current({ journal }: EffectContext, { id }: OpenCall): OpenCall 
 export function pendingOf(state: RunState, call: OpenCall): PendingCall {
   const { id, name, arguments: input } = call;
   const isDecided = call.decision !== undefined;
-  return { ...call, about: () => ({ id, name, input }), isDecided, isCovered: isCoveredIn(state, name) };
+  return { isDecided, isCovered: isCoveredIn(state, name), ...call, about: () => ({ id, name, input }) };
 }
 
 export function isCoveredIn({ run, calls }: RunState, tool: string): boolean {
