@@ -4,6 +4,7 @@ import type { Delivery } from "../../src/runs/delivery.js";
 import { unanswered } from "../../src/store/inbox.js";
 import { readRun } from "../../src/store/runs.js";
 import { intrude } from "./acts.js";
+import { recordsOf } from "./audit/log.js";
 import { auditPermission } from "./audit/permissions.js";
 import type { Process } from "./process.js";
 import { begin } from "./tools.js";
@@ -71,9 +72,10 @@ async function answered(process: Process, asking: Promise<boolean>) {
 /** Whoever takes the results. It may be down at first. */
 export async function receive(process: Process, delivery: Delivery) {
   const { world } = process;
+  const retries = (await recordsOf(world.store, delivery.result.id, "run.retried")).length;
   await world.reach(process, "before side effect");
   const taken = world.count(`${delivery.result.id} deliveries`) >= (world.scenario.deliveryFailures ?? 0);
-  world.deliveries.push({ ...delivery, taken });
+  world.deliveries.push({ ...delivery, taken, retries });
   if (!taken) throw new Error("The receiver is down.");
   await world.reach(process, "after side effect");
 }

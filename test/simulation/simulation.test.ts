@@ -42,6 +42,11 @@ describe("the engine, in simulation", () => {
     expect(crashes).toMatchObject({ "before side effect": 3, "after side effect": 2 });
   });
 
+  it("takes one more turn in the session and makes one more delivery, wherever a retry is crashed", async () => {
+    const { crashes } = await sweep(stage, "retried-in-a-session");
+    expect(crashes["before side effect"]).toBe(5);
+  });
+
   it("keeps to its hooks and its retries, however it is crashed", async () => {
     for (const crashes of ["calm", "storm-1", "storm-2"]) {
       const { results, logs } = await playSeed(stage, `hooks-and-retries:${crashes}`);

@@ -7,6 +7,7 @@ import { readRun } from "../../src/store/runs.js";
 import { readRuns } from "../../src/store/selection.js";
 import { type Act, perform } from "./acts.js";
 import { auditLine } from "./audit/lanes.js";
+import { sessionRecords } from "./audit/log.js";
 import { DEADLINE_SECONDS } from "./clock.js";
 import { addMessage, sendAll, unacknowledged } from "./messages.js";
 import { Process } from "./process.js";
@@ -48,9 +49,23 @@ async function playRetry(world: World, id: string, retry: (process: Process) => 
   const { store } = world;
   while (!(await findEvent(store, id, "run.retried"))) {
     if (!["failed", "incomplete"].includes((await readRun(store, id)).status)) return;
+    if (await hasLaterTurn(world, id)) return expectRefusal(world, id, retry);
     await takeTurn(world, retry);
   }
   await playRun(world, id, async () => {});
+}
+
+async function hasLaterTurn({ store }: World, id: string) {
+  const { session } = (await loadRun(store, id)).state.ties;
+  return session && (await sessionRecords(store, session.id, "session.queued")).at(-1).run !== id;
+}
+
+function expectRefusal(world: World, id: string, retry: (process: Process) => Promise<unknown>) {
+  return takeTurn(world, async (process) => {
+    const refusal = await retry(process).then(() => "nothing", String);
+    if (!process.dead && !refusal.includes("has moved on"))
+      world.violate("session order", `A retry of ${id} after a later turn threw ${refusal}.`);
+  });
 }
 
 async function startAll(process: Process, id: string) {

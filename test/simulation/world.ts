@@ -85,7 +85,7 @@ export class World {
 
   readonly ledger: Entry[] = [];
   readonly records = new Records();
-  readonly deliveries: (Delivery & { taken: boolean })[] = [];
+  readonly deliveries: (Delivery & { taken: boolean; retries: number })[] = [];
   readonly acknowledged: { run: string; by: string; type: string }[] = [];
   /** The runs whose start has been acknowledged. */
   readonly started = new Set<string>();

@@ -7,6 +7,15 @@ export const find = (log: RunEvent[], type: string) => log.find((event) => event
 
 export const logOf = (logs: RunEvent[][], id: string) => logs.find(([{ stream }]) => stream === id) ?? [];
 
+export function splitAtRetries(log: RunEvent[]) {
+  const parts: RunEvent[][] = [[]];
+  for (const event of log) {
+    if (event.type === "run.retried") parts.push([]);
+    parts.at(-1).push(event);
+  }
+  return parts;
+}
+
 /** The data of a stream's stored events of some types, each with its `type`. */
 export async function recordsOf(store: Store, stream: string, ...types: string[]) {
   const records = [];

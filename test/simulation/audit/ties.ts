@@ -3,7 +3,7 @@ import type { RunEvent } from "../../../src/agent/events.js";
 import { answerOf } from "../../../src/models/answer.js";
 import { expect, type World } from "../world.js";
 import { auditBudget } from "./budget.js";
-import { find, logOf } from "./log.js";
+import { find, logOf, splitAtRetries } from "./log.js";
 import { auditMessages } from "./messages.js";
 import { auditSessions } from "./sessions.js";
 
@@ -15,7 +15,8 @@ export async function auditTies(world: World, logs: RunEvent[][]) {
     const { parent, deliverTo } = log[0].data.ties ?? {};
     if (parent) auditChild(log, logOf(tied, parent.run));
     if (parent) auditProgress(log, logOf(tied, parent.run));
-    if (deliverTo) auditDelivery(world, log);
+    if (deliverTo)
+      for (const [retries, part] of splitAtRetries(log).entries()) auditDelivery(world, part, retries);
     auditParent(log, tied);
     if (!parent) auditBudget(log, tied);
   }
@@ -77,9 +78,10 @@ function auditParent(log: RunEvent[], logs: RunEvent[][]) {
   );
 }
 
-function auditDelivery({ deliveries }: World, log: RunEvent[]) {
+/** Each outcome of a retried run has a delivery of its own. */
+function auditDelivery({ deliveries }: World, log: RunEvent[], retries: number) {
   const [{ stream: id }] = log;
-  const own = deliveries.filter(({ result }) => result.id === id);
+  const own = deliveries.filter((delivery) => delivery.result.id === id && delivery.retries === retries);
   const sharing = deliveries.filter((delivery) => delivery.id === own[0]?.id);
   const hasOneId = sharing.length === own.length && own.every((delivery) => sharing.includes(delivery));
   expect(hasOneId, "one delivery id", `The deliveries of ${id} have no one id of their own.`);

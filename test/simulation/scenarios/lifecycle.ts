@@ -65,6 +65,19 @@ export const LIFECYCLE: Record<string, Fixed> = {
     intrusions: [{ act: "delay", in: "cleanup" }],
     retry: {},
   },
+  "retried-in-a-session": {
+    ends: "success",
+    toolsOnly: [calls("pay fatal"), calls("pay")],
+    messages: [],
+    deliveryFailures: 1,
+    retry: {},
+  },
+  "retried-after-a-later-turn": {
+    ends: "failed success",
+    toolsOnly: [calls("pay fatal")],
+    messages: ["followup"],
+    retry: {},
+  },
   "retried-harness": { ends: "success", attempts: ["broken"], retry: {} },
   analysis: { ends: "success", ...learning, suggestions: ["fix", "derived", "captured"] },
   // A bad skill is fixed, the fix works, and a worse version after it fails twice.
