@@ -23,10 +23,21 @@ export function needsAdmission(journal: Journal): boolean {
   return effects.length > 0 && (kind.hooks?.standsInLine?.(state) === true || isSuspect(journal));
 }
 
+/** A driver that asks for its run's turn. */
+interface Applicant {
+  journal: Journal;
+  isHeldUp: boolean;
+}
+
+/** A suspect that is held up lets the next one in, since that may be the very run it waits for. */
+function bars({ journal, isHeldUp }: Applicant): boolean {
+  return isSuspect(journal) && !isHeldUp;
+}
+
 export class Admission {
   readonly #lines = new Map<string, LimitFunction>();
   /** The one suspect that this process works on, until that run gets somewhere. */
-  #suspect: Journal | undefined;
+  #suspect: Applicant | undefined;
   #asleep = 0;
 
   constructor(private readonly store: Store) {}
@@ -36,18 +47,19 @@ export class Admission {
     return this.#asleep === this.#lines.size;
   }
 
-  async ask(journal: Journal): Promise<Admitted | Blocked> {
+  async ask(applicant: Applicant): Promise<Admitted | Blocked> {
+    const { journal } = applicant;
     const answer = (await journal.kind.hooks?.admit?.(journal.state)) ?? ADMITTED;
     if ("line" in answer || !isSuspect(journal)) return answer;
     const other = this.#suspect;
-    if (other && isSuspect(other)) {
+    if (other && bars(other)) {
       await answer.release();
-      const isBlocked = async (): Promise<boolean> => this.#suspect === other && isSuspect(other);
-      return { line: "$suspects", streams: [other.stream], isBlocked };
+      const isBlocked = async (): Promise<boolean> => this.#suspect === other && bars(other);
+      return { line: "$suspects", streams: [other.journal.stream], isBlocked };
     }
-    this.#suspect = journal;
+    this.#suspect = applicant;
     const release = (): Promise<void> => {
-      if (this.#suspect === journal) this.#suspect = undefined;
+      if (this.#suspect === applicant) this.#suspect = undefined;
       return answer.release();
     };
     return { ...answer, release };

@@ -63,6 +63,11 @@ export class Driver {
     return this.#isIdle;
   }
 
+  /** It is idle because an effect waits, as for a child or a lane, and not because it only listens. */
+  get isHeldUp(): boolean {
+    return this.#isIdle && [...this.#inFlight.values()].some(({ idleWaits }) => idleWaits > 0);
+  }
+
   get isInterrupted(): boolean {
     return this.#isInterrupted;
   }

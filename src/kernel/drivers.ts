@@ -135,7 +135,7 @@ export class Drivers {
     // An item may have come since the run was loaded, with no one listening yet.
     if (!driver.journal.firstCommit) void driver.mailbox.read();
     if (!needsAdmission(driver.journal)) return ADMITTED;
-    const ask = (): Promise<Admitted | Blocked> => this.admission.ask(driver.journal);
+    const ask = (): Promise<Admitted | Blocked> => this.admission.ask(driver);
     let answer = await ask();
     while ("line" in answer && !answer.isStuck && !this.host.isWorker && !driver.outOfLine.aborted)
       answer = (await driver.inLine(this.admission.whenClear(answer, driver.outOfLine, ask))) ?? answer;

@@ -7,14 +7,25 @@ import { machineEngine } from "../support/machines.js";
 
 const DAY = 86_400_000;
 
-/** Leaves the log as these events and then three crashes would. */
-function park({ runtime: { kernel } }, id, ...events) {
+function write({ runtime: { kernel } }, id, change) {
   return kernel.withLock(id, async () => {
     const { kind, ...loaded } = await kernel.load(id);
     const journal = new Journal(kernel, kind, id, loaded);
-    journal.recordAll([...events, { type: "run.parked", data: { crashes: 3 } }]);
+    change(journal);
     await journal.commit();
   });
+}
+
+/** Leaves the log as these events and then three crashes would. */
+function park(engine, id, ...events) {
+  return write(engine, id, (journal) =>
+    journal.recordAll([...events, { type: "run.parked", data: { crashes: 3 } }]),
+  );
+}
+
+/** Leaves the log as drivers would that died at once. */
+async function crash(engine, id, times) {
+  for (let time = 0; time < times; time++) await write(engine, id, (journal) => journal.claim());
 }
 
 test("an event for a parked machine comes after its overdue timers", async () => {
@@ -53,4 +64,19 @@ test("a parked parent does not give up a child that it has yet to create", async
   await clock.advance(DAY);
   await engine.runtime.kernel.wake("a");
   expect((await engine.runtime.kernel.load("a")).state.children).toMatchObject([{ run: "b" }]);
+});
+
+test("a suspect that waits for its child to stop lets that child go on, though it is a suspect too", async () => {
+  const engine = await testEngine({ model: steps(done()) });
+  const cancelled = { type: "run.cancelled", data: { by: "user" } };
+  for (const id of ["a", "b"]) await engine.start({ task: "Work.", id, detach: true });
+  const spawned = { type: "child.spawned", data: { run: "b", sessionKey: "" } };
+  await write(engine, "a", (journal) => journal.recordAll([spawned, cancelled]));
+  await write(engine, "b", (journal) => journal.recordAll([cancelled]));
+  await crash(engine, "a", 2);
+  await crash(engine, "b", 3);
+  await park(engine, "b");
+
+  expect((await (await engine.resume("a")).result()).status).toBe("cancelled");
+  expect((await (await engine.get("b")).result()).status).toBe("cancelled");
 });
