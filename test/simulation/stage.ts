@@ -11,7 +11,7 @@ import { auditMachine } from "./machines/audit.js";
 import { auditShop, playShop } from "./machines/shop.js";
 import { playMachine } from "./machines/user.js";
 import { playAll } from "./user.js";
-import { type Setup, Violation, World } from "./world.js";
+import { type Setup, World } from "./world.js";
 
 /** In real time. It only tells a hang from a busy machine. */
 const HANG_MS = 60_000;
@@ -44,7 +44,11 @@ export class Stage {
     layOut(world);
     let timer: NodeJS.Timeout | undefined;
     const hang = new Promise<never>((_, reject) => {
-      timer = setTimeout(() => reject(new Violation("run ends", "The engine hangs.")), HANG_MS);
+      timer = setTimeout(() => {
+        // The play then stops after its turn, and does not go on in the next one's store.
+        world.violate("run ends", "The engine hangs.");
+        reject(world.violation);
+      }, HANG_MS);
     });
     const { machine } = setup.scenario;
     const [play, check] = machine?.shop

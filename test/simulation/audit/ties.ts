@@ -38,7 +38,9 @@ function auditChild(child: RunEvent[], parent: RunEvent[]) {
     "child reports once",
     "The parent heard another status.",
   );
-  const end = find(parent, "run.finalized");
+  const spawned = parent.find(({ type, data }) => type === "child.spawned" && data.run === id);
+  // A retried parent has had an outcome before.
+  const end = find(parent.slice(parent.indexOf(spawned)), "run.finalized");
   const isInOrder = outcome.at <= told[0].at && told[0].seq < end.seq;
   expect(isInOrder, "child ends first", "The parent ended before its child.");
   const wasRead = parent.some(({ type, seq }) => type === "model.requested" && seq > told[0].seq);

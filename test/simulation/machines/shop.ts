@@ -137,7 +137,8 @@ async function workUntil(world: World, isThere: (run) => boolean) {
     const mail = await world.store.query(
       sql("SELECT FROM inbox JOIN runs ON runs.id = stream WHERE NOT ended"),
     );
-    if (runs.every(isThere) && mail.length === 0) return;
+    const isParked = runs.some(({ waitingFor }) => waitingFor.some(({ kind }) => kind === "crashes"));
+    if (runs.every(isThere) && !isParked && mail.length === 0) return;
     await takeTurn(world, async ({ engine }) => {
       for (const { id, waitingFor } of runs)
         for (const { kind, callId, tool } of waitingFor) {
