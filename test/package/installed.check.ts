@@ -31,7 +31,7 @@ describe.each(Object.keys(SOURCES))("installed from %s", (source) => {
       /^(LICENSE|(README|CHANGELOG)\.md|package\.json|docs\/.+\.(md|ts|png))$/,
       /^examples\/eval\//,
       /^dist\/(fingerprint|config\.schema\.json|store-template\.gz|\w+\/licenses\.txt)$/,
-      /^dist\/((bin|lib)\/.+\.js|types\/.+\.d\.ts|inspector\/.+\.(html|js|css|svg))$/,
+      /^dist\/(bin\/.+\.c?js|lib\/.+\.js|types\/.+\.d\.ts|inspector\/.+\.(html|js|css|svg))$/,
     ];
     expect(files.filter((path) => !expected.some((pattern) => pattern.test(path)))).toEqual([]);
     const read = (path) => readFileSync(join(installed, path));
@@ -46,12 +46,12 @@ describe.each(Object.keys(SOURCES))("installed from %s", (source) => {
 
   test("every package that the shipped code imports is a dependency, and every dependency is imported", () => {
     const code = readdirSync(join(installed, "dist"), { recursive: true })
-      .filter((path) => /^(bin|lib|types)\/.+\.[jt]s$/.test(path))
+      .filter((path) => /^(bin|lib|types)\/.+\.(c?js|ts)$/.test(path))
       .map((path) => readFileSync(join(installed, "dist", path), "utf8"))
       .join("\n");
-    // A `require` after a backtick is text, in the code that a bundled validator generates.
+    // Some chunks are minified. A `require` after a backtick is text, in the code that a bundled validator generates.
     const imports = code.matchAll(
-      /(?:^(?:import|export) [^;\n]*from |\bimport\(|(?<!`)\brequire(?:\$\d+)?\()"((?:@[\w-]+\/)?\w[\w-]*)["/]/gm,
+      /(?:(?:^|;)(?:import|export)\b[^;\n]*from ?|\bimport\(|(?<!`)\brequire(?:\$\d+)?\()"((?:@[\w-]+\/)?\w[\w-]*)["/]/gm,
     );
     const { dependencies, peerDependencies } = JSON.parse(
       readFileSync(join(installed, "package.json"), "utf8"),
