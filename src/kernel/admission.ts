@@ -2,6 +2,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Store } from "../store/store.js";
 import { Watch } from "../store/watch.js";
+import type { Driver } from "./driver.js";
 import { STALLS_TO_PARK, STALLS_TO_SUSPECT } from "./fold.js";
 import type { Journal } from "./journal.js";
 import type { Admitted, Blocked } from "./kind.js";
@@ -23,21 +24,15 @@ export function needsAdmission(journal: Journal): boolean {
   return effects.length > 0 && (kind.hooks?.standsInLine?.(state) === true || isSuspect(journal));
 }
 
-/** A driver that asks for its run's turn. */
-interface Applicant {
-  journal: Journal;
-  isHeldUp: boolean;
-}
-
 /** A suspect that is held up lets the next one in, since that may be the very run it waits for. */
-function bars({ journal, isHeldUp }: Applicant): boolean {
+function bars({ journal, isHeldUp }: Driver): boolean {
   return isSuspect(journal) && !isHeldUp;
 }
 
 export class Admission {
   readonly #lines = new Map<string, LimitFunction>();
   /** The one suspect that this process works on, until that run gets somewhere. */
-  #suspect: Applicant | undefined;
+  #suspect: Driver | undefined;
   #asleep = 0;
 
   constructor(private readonly store: Store) {}
@@ -47,8 +42,8 @@ export class Admission {
     return this.#asleep === this.#lines.size;
   }
 
-  async ask(applicant: Applicant): Promise<Admitted | Blocked> {
-    const { journal } = applicant;
+  async ask(driver: Driver): Promise<Admitted | Blocked> {
+    const { journal } = driver;
     const answer = (await journal.kind.hooks?.admit?.(journal.state)) ?? ADMITTED;
     if ("line" in answer || !isSuspect(journal)) return answer;
     const other = this.#suspect;
@@ -57,9 +52,9 @@ export class Admission {
       const isBlocked = async (): Promise<boolean> => this.#suspect === other && bars(other);
       return { line: "$suspects", streams: [other.journal.stream], isBlocked };
     }
-    this.#suspect = applicant;
+    this.#suspect = driver;
     const release = (): Promise<void> => {
-      if (this.#suspect === applicant) this.#suspect = undefined;
+      if (this.#suspect === driver) this.#suspect = undefined;
       return answer.release();
     };
     return { ...answer, release };
